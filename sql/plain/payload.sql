@@ -5,6 +5,10 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(sum(('0' || left(m[1], 15))::numeric), 0) FROM regexp_matches(skeleton, '[eE][+-]?0*([0-9]+)', 'g') m
 $$;
 
+-- It must end as a number does, or many a hex id would pass for one.
+CREATE FUNCTION webhook._may_have_long_exponent(body text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN body ~ $re$[0-9][eE][+-]?[0-9]{3,}(?:[],} \t\r\n]|$)$re$;
+
 -- A body as text that jsonb can read, or NULL where it could not hold or print it.
 CREATE FUNCTION webhook._jsonb_text(raw bytea) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -20,7 +24,7 @@ BEGIN
         body := webhook._lossy(webhook._without_bom(raw));
     END;
     -- jsonb prints 1e100000 in full, so a small body could outgrow the 1 GB that a row may send.
-    IF (octet_length(body) > 500000 OR body ~ '[0-9][eE][+-]?[0-9]{3}') AND webhook._exponent_digits(webhook._skeleton(raw)) > 16777216
+    IF (octet_length(body) > 500000 OR webhook._may_have_long_exponent(body)) AND webhook._exponent_digits(webhook._skeleton(raw)) > 16777216
        OR webhook._openings(body) > 2000 AND webhook._depth_bound(raw) > 2500
     THEN
         RETURN NULL;
@@ -40,7 +44,7 @@ DECLARE
     brackets text;
 BEGIN
     -- A small body is far from any limit, even if what is in its strings is counted too.
-    IF length(raw) > 65536 OR webhook._openings(body) > depth OR body ~ '[0-9][eE][+-]?[0-9]{3}' THEN
+    IF length(raw) > 65536 OR webhook._openings(body) > depth OR webhook._may_have_long_exponent(body) THEN
         body := webhook._skeleton(raw);
         weight := div(length(raw) + webhook._exponent_digits(body), 256);
         IF webhook._depth_bound(raw) > depth + 500 THEN
