@@ -50,7 +50,8 @@ COMPARISONS = [
         {"native": 1, "sql": 2.5},
     ),
     Comparison(CLAIM, queue.ours, "two UPDATEs by hand", queue.by_hand, {"native": 1.43}),
-    Comparison("Two bare UPDATEs of our tables", queue.floor, "the same", queue.by_hand, {}),
+    Comparison(CLAIM, queue.ours, "the same, from the signed bytes", queue.by_hand_with_bytes, {}),
+    Comparison(CLAIM, queue.ours, "two bare UPDATEs of our tables", queue.floor, {}),
 ]
 
 

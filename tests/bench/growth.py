@@ -60,13 +60,19 @@ def million(lab, report):
         each = f"SELECT pg_total_relation_size('webhook.{table}') / count(*) FROM webhook.{table}"
         report.figure(f"Space for {name}, compacted", small.db.one(each), "bytes", form=",.0f")
 
+    unswept = lab.ledger()
+    unswept.db.sql("ALTER TABLE webhook._jobs SET (autovacuum_enabled = off)")
+    _fill(unswept, rows // 10, vacuums=False)
+    each = unswept.db.one("SELECT pg_total_relation_size('webhook._jobs')") / (rows // 10)
+    report.figure("Space for a job, with no vacuum until the end", each, "bytes", form=",.0f")
+
 
 def _commit_each(lab, size, ledger):
     """Events for each second of the backend's CPU."""
     return 1e6 / cpu.microseconds(partial(cpu.ingest, cpu.OURS), lab, ledger, size)
 
 
-def _fill(ledger, rows):
+def _fill(ledger, rows, vacuums=True):
     """Gives samples of the backend's memory meanwhile."""
     ledger.db.sql(SUBSCRIBE, "worker", None)
     with watch_memory(ledger.db) as samples:
@@ -74,7 +80,8 @@ def _fill(ledger, rows):
             ledger.ingest_new(size)
             ledger.work_off("worker", size, 1000)
             # As autovacuum would have, had these jobs come at a real pace.
-            ledger.db.sql("VACUUM webhook._jobs")
+            if vacuums:
+                ledger.db.sql("VACUUM webhook._jobs")
     ledger.db.sql("VACUUM ANALYZE")
     return samples
 

@@ -25,7 +25,15 @@ CLAIM_BY_HAND = """
     RETURNING j.id, e.payload::text"""
 COMPLETE_BY_HAND = "UPDATE plain_jobs SET state = 'done' WHERE id = %s"
 
-# The least that any code could do with our tables: no routine, subscription, receipt or budget.
+# The same queue, if it kept the signed bytes as the ledger does.
+FILL_WITH_BYTES = FILL_BY_HAND.replace(
+    "pgcrypto_ingest(source, raw, sig) = 'accepted'", "unverified_ingest(source, event_id, raw)"
+)
+CLAIM_WITH_BYTES = CLAIM_BY_HAND.replace("jsonb_events", "raw_events").replace(
+    "e.payload", "convert_from(e.raw, 'UTF8')::jsonb"
+)
+
+# The least that statements can do with our tables: no routine, subscription, receipt or budget.
 BARE_CLAIM = """
     UPDATE webhook._jobs j
     SET state = 'running', attempts = attempts + 1, next_attempt_at = now() + '1 minute',
@@ -64,11 +72,14 @@ def ours(_, ledger, count, statements=(CLAIM, COMPLETE)):
 floor = partial(ours, statements=(BARE_CLAIM, BARE_COMPLETE))
 
 
-def by_hand(_, ledger, count):
+def by_hand(_, ledger, count, fill=FILL_BY_HAND, claim=CLAIM_BY_HAND):
     ledger.db.sql("SET enable_seqscan = off")
     ledger.refill(count)
-    ledger.rate(FILL_BY_HAND)
-    return [partial(must_work, CLAIM_BY_HAND, COMPLETE_BY_HAND)] * count
+    ledger.rate(fill)
+    return [partial(must_work, claim, COMPLETE_BY_HAND)] * count
+
+
+by_hand_with_bytes = partial(by_hand, fill=FILL_WITH_BYTES, claim=CLAIM_WITH_BYTES)
 
 
 def _drain(ledger, workers, jobs):
