@@ -1,9 +1,16 @@
-//! Keeps a NULL source away from Citus, which crashes the coordinator when it routes a call by one.
+//! What the library must know of Citus.
 
 use pgrx::Internal;
 use pgrx::prelude::*;
 
-/// A planner support function. It turns a NULL first argument into `''`, which is no source either.
+/// A table's rows may then be on other servers, where only a statement reaches them.
+pub fn is_loaded() -> bool {
+    // SAFETY: the name is a C string.
+    !unsafe { pg_sys::GetConfigOption(c"citus.version".as_ptr(), true, false) }.is_null()
+}
+
+/// A planner support function. Citus crashes the coordinator when it routes a call by NULL, so this
+/// turns a NULL first argument into `''`, which is no source either.
 #[pg_extern(sql = false)]
 fn never_null_source(request: Internal) -> Internal {
     let request = request.unwrap().unwrap_or(pg_sys::Datum::null()).cast_mut_ptr();

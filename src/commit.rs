@@ -3,27 +3,22 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 
+use pgrx::pg_sys::Oid;
 use pgrx::pg_sys::SubXactEvent::{SUBXACT_EVENT_ABORT_SUB, SUBXACT_EVENT_COMMIT_SUB};
 use pgrx::pg_sys::XactEvent::{
     XACT_EVENT_ABORT, XACT_EVENT_COMMIT, XACT_EVENT_PRE_COMMIT, XACT_EVENT_PRE_PREPARE,
     XACT_EVENT_PREPARE,
 };
-use pgrx::pg_sys::{Datum, Oid};
 use pgrx::prelude::*;
 use pgrx::spi::SpiClient;
 
+use crate::call::Call;
 use crate::pending::{self, Count, Key};
 use crate::spi::Statement;
 use crate::{alone, durable, lock};
 
 static ADD_TALLIES: Statement =
     Statement::new(c"SELECT webhook._add_tallies($1, $2, $3, $4, $5, $6, $7)");
-
-unsafe extern "C-unwind" {
-    /// pgrx's own binding would turn a SQLSTATE that it does not know into XX000.
-    #[link_name = "OidFunctionCall1Coll"]
-    fn call_unguarded(function: Oid, collation: Oid, argument: Datum) -> Datum;
-}
 
 /// PostgreSQL runs the newest callbacks first, so ours come before those of a preloaded library,
 /// which may have to see what they write.
@@ -38,20 +33,20 @@ pub fn watch() {
 unsafe extern "C-unwind" fn transaction_ends(event: pg_sys::XactEvent::Type, _arg: *mut c_void) {
     // SAFETY: no value here has a destructor, so the error may jump past this frame.
     unsafe {
-        if let Some((refuse, source)) = pgrx::pgrx_extern_c_guard(|| end(event)) {
-            call_unguarded(refuse, pg_sys::DEFAULT_COLLATION_OID, source);
+        if let Some(refusal) = pgrx::pgrx_extern_c_guard(|| end(event)) {
+            refusal.make(std::ptr::null_mut());
         }
     }
 }
 
-/// Gives the function that refuses this commit, and its argument, if an event is unconfirmed.
-fn end(event: pg_sys::XactEvent::Type) -> Option<(Oid, Datum)> {
+/// Gives the call that refuses this commit, if an event is unconfirmed.
+fn end(event: pg_sys::XactEvent::Type) -> Option<Call> {
     match event {
         XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => {
             alone::before_commit();
             let owed = pending::take_all().unwrap_or_default();
             if let Some(unconfirmed) = owed.unconfirmed.filter(|u| u.events > 0 && is_installed()) {
-                return refusal().zip(unconfirmed.source.into_datum());
+                return Some(refusal(&unconfirmed.source));
             }
             write_counts(&owed.counts, owed.owner);
             durable::before_commit();
@@ -90,13 +85,10 @@ fn is_installed() -> bool {
     unsafe { pg_sys::get_extension_oid(c"webhook_ledger".as_ptr(), true) != pg_sys::InvalidOid }
 }
 
-fn refusal() -> Option<Oid> {
-    let name = c"webhook._refuse_unconfirmed";
+fn refusal(source: &str) -> Call {
     // SAFETY: the transaction is still open, and its abort releases the snapshot.
-    unsafe {
-        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        pgrx::direct_function_call(pg_sys::regprocin, &[Some(name.as_ptr().into())])
-    }
+    unsafe { pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot()) };
+    Call::of(c"_refuse_unconfirmed", &[source.into()])
 }
 
 fn write_counts(counts: &BTreeMap<Key, Count>, owner: Oid) {

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
+use pgrx::datum::DatumWithOid;
 use pgrx::nullable::Nullable;
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::prelude::*;
@@ -42,6 +43,14 @@ pub fn now() -> TimestampWithTimeZone {
     // SAFETY: this only reads the clock.
     let micros = unsafe { pg_sys::GetCurrentTimestamp() };
     micros.try_into().unwrap_or(TimestampWithTimeZone::positive_infinity())
+}
+
+/// The two arrays in which PostgreSQL takes values: the datums, and which of them are NULL.
+pub fn datums<'a>(
+    values: impl IntoIterator<Item = &'a DatumWithOid<'a>>,
+) -> (Vec<pg_sys::Datum>, Vec<bool>) {
+    let datums = values.into_iter().map(|value| value.datum().map(|it| it.sans_lifetime()));
+    datums.map(|datum| (datum.unwrap_or(pg_sys::Datum::null()), datum.is_none())).unzip()
 }
 
 /// A `jsonb` as text. pgrx's own `JsonB` panics on values that serde refuses.

@@ -6,20 +6,25 @@
 use pgrx::pg_guard;
 
 mod alone;
+mod call;
 mod citus;
 mod commit;
 mod condition;
 mod convert;
 mod durable;
 mod guard;
+mod jobs;
 mod lock;
 mod log;
+mod once;
 mod open;
 mod pending;
 mod quick;
+mod result_set;
 mod secrets;
 mod source;
 mod spi;
+mod table;
 mod verify;
 
 pgrx::pg_module_magic!(name, version);

@@ -3,15 +3,13 @@
 //! It decides nothing else. Whatever it does not accept goes to `sql/ledger/ingest.sql`, which has
 //! the rules, and `tests/ledger/test_fast_path.py` holds the two equal.
 
-use std::ffi::CString;
-
 use pgrx::prelude::*;
 use pgrx::spi::SpiClient;
 use webhook_ledger_core::Event;
 
 use crate::source::Source;
-use crate::spi::{self, Statement};
-use crate::{alone, convert, durable, log, pending, verify};
+use crate::spi::Statement;
+use crate::{alone, convert, durable, log, once, pending, verify};
 
 static INSERT_EVENT: Statement = Statement::new(
     c"INSERT INTO webhook.events
@@ -53,8 +51,7 @@ fn accept_quickly(
         }
 
         durable::commit_durably();
-        let noted = CString::new(format!("{}\n{}", source.name, event.id)).unwrap_or_default();
-        spi::set(c"webhook_ledger.event", &noted, pg_sys::GucAction::GUC_ACTION_LOCAL);
+        once::note_event(&source.name, &event.id);
         match source.confirm {
             Some(true) => pending::await_confirmation(&source.name, 1),
             None if by_procedure && jobs == 0 && alone::may_warn() => {

@@ -12,6 +12,8 @@ use pgrx::datum::DatumWithOid;
 use pgrx::prelude::*;
 use pgrx::spi::SpiClient;
 
+use crate::convert;
+
 /// Its arguments must have the same types in every call.
 pub struct Statement {
     sql: &'static CStr,
@@ -41,13 +43,9 @@ impl Statement {
         latest: bool,
     ) -> Rows<'c> {
         let plan = self.plan(args);
-        let datums = args.iter().map(|arg| arg.datum().map(|datum| datum.sans_lifetime()));
-        let (mut values, nulls): (Vec<_>, Vec<_>) = datums
-            .map(|datum| match datum {
-                Some(datum) => (datum, b' ' as c_char),
-                None => (pg_sys::Datum::null(), b'n' as c_char),
-            })
-            .unzip();
+        let (mut values, nulls) = convert::datums(args);
+        let nulls =
+            Vec::from_iter(nulls.iter().map(|null| if *null { b'n' } else { b' ' } as c_char));
         // SAFETY: SPI is connected, and `plan` has checked the number and types of the arguments.
         unsafe {
             let snapshot = if latest { pg_sys::GetLatestSnapshot() } else { null_mut() };

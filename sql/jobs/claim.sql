@@ -1,4 +1,4 @@
--- Handing jobs to workers.
+-- Handing jobs to workers. Each edition's claim_jobs ends in _claim_jobs.
 --
 -- A claim walks the consumer's due jobs, the longest due first, whatever their source. One that
 -- cannot start yet is parked, out of every later claim's way: see turns.sql.
@@ -69,8 +69,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._claim(consumer text, max_jobs int, lease_end timestamptz) RETURNS SETOF webhook.job
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_incremental_sort = off AS $$
+-- It starts with the number and the weight of the jobs that the fast path has claimed.
+CREATE FUNCTION webhook._claim(consumer text, max_jobs int, lease_end timestamptz, claimed int, weight bigint)
+RETURNS SETOF webhook.job
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     max_weight CONSTANT int := 500000;
@@ -83,8 +85,6 @@ DECLARE
     step record;
     started webhook.job;
     alone boolean;
-    claimed int := 0;
-    weight bigint := 0;
     -- How many more jobs this claim may park, bury or step over.
     patience int := 10000;
     -- Whether it has done so in a way that could let another job start.
@@ -153,54 +153,20 @@ BEGIN
 END
 $$;
 
--- The commonest claim is of one job that nothing holds up. One statement does that for less, and
--- tests/jobs/test_plain_claim.py holds it equal to the walk. The two share a subtransaction, or
--- each job that both had locked would need a multixact.
---
 -- Even SKIP LOCKED waits, when it follows a row that has just been updated. A claim that waits
 -- lets go of its locks and starts again, before it can become part of a deadlock.
-CREATE FUNCTION webhook.claim_jobs(consumer text, max_jobs int DEFAULT 1, lease interval DEFAULT '1 minute')
+CREATE FUNCTION webhook._claim_jobs(consumer text, max_jobs int, lease interval, claimed int, weight bigint)
 RETURNS SETOF webhook.job
-LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
-SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan SET lock_timeout = 50 AS $$
-#variable_conflict use_variable
-DECLARE
-    token uuid := gen_random_uuid();
-    tries int;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
+SET enable_incremental_sort = off SET jit = off SET plan_cache_mode = force_generic_plan SET lock_timeout = 50 AS $$
 BEGIN
-    LOOP
-        DECLARE
-            lease_end timestamptz := webhook._lease_end(lease);
-            clock timestamptz := clock_timestamp();
-            taken record;
-            started webhook.job;
+    FOR try IN 1 .. 10 LOOP
         BEGIN
-            IF max_jobs = 1 AND NOT webhook._is_sharded() THEN
-                UPDATE webhook._jobs j
-                SET state = 'running', attempts = j.attempts + 1, next_attempt_at = lease_end, token_sha256 = sha256(uuid_send(token))
-                WHERE j.ctid = (SELECT d.ctid FROM webhook._jobs d WHERE d.consumer = consumer COLLATE "C" AND d.next_attempt_at <= clock
-                                ORDER BY d.next_attempt_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
-                  AND j.state = 'pending' AND NOT coalesce(
-                      (SELECT s.paused OR s.ordered FROM webhook._subscriptions s WHERE s.source = j.source AND s.consumer = j.consumer),
-                      (SELECT s.paused OR s.ordered FROM webhook._subscriptions s WHERE s.source = '' AND s.consumer = j.consumer))
-                RETURNING (
-                    SELECT ROW(webhook._receipt(j.source, j.consumer, j.event_id, token), j.source, j.event_id, e.event_type,
-                               e.object_id, e.occurred_at, e.raw, (webhook._job_payload(e.raw)).payload, j.attempts,
-                               webhook._job_key(j.source, j.consumer, j.event_id), NULL)::webhook.job
-                    FROM webhook.events e WHERE e.source = j.source AND e.event_id = j.event_id) AS job
-                INTO taken;
-                IF FOUND THEN
-                    started := taken.job;
-                    RETURN NEXT started;
-                    RETURN;
-                END IF;
-            END IF;
-            RETURN QUERY SELECT * FROM webhook._claim(consumer, max_jobs, lease_end);
+            RETURN QUERY SELECT * FROM webhook._claim(consumer, max_jobs, webhook._lease_end(lease), claimed, weight);
             RETURN;
         EXCEPTION
             WHEN lock_not_available OR deadlock_detected THEN
-                tries := coalesce(tries, 0) + 1;
-                EXIT WHEN tries = 10;
+                NULL;
             WHEN unique_violation THEN
                 RAISE serialization_failure USING
                     MESSAGE = 'could not serialize access due to a concurrent claim', HINT = 'Claim again.';

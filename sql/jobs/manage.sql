@@ -71,7 +71,7 @@ BEGIN
         RETURNING *
     LOOP
         IF moved.followed THEN
-            PERFORM webhook._pass_turn(moved);
+            PERFORM webhook._pass_turn(moved.source, moved.consumer, moved.object_id);
         END IF;
         IF again THEN
             PERFORM webhook._wake(webhook._subscription(moved.consumer, moved.source));

@@ -141,19 +141,21 @@ END
 $$;
 
 -- For a followed job that is no longer running or pending, or that has just failed.
-CREATE FUNCTION webhook._pass_turn(job webhook._jobs) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_sort = off SET enable_incremental_sort = off AS $$
+CREATE FUNCTION webhook._pass_turn(source text, consumer text, object_id text) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
+SET enable_incremental_sort = off AS $$
+#variable_conflict use_variable
 DECLARE
     next webhook._jobs;
 BEGIN
     SELECT * INTO next FROM webhook._jobs o
-    WHERE o.source = job.source AND o.consumer = job.consumer AND o.object_id = job.object_id
+    WHERE o.source = source COLLATE "C" AND o.consumer = consumer COLLATE "C" AND o.object_id = object_id COLLATE "C"
       AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL
     ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1 FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    PERFORM webhook._wake(webhook._subscription(job.consumer, job.source));
+    PERFORM webhook._wake(webhook._subscription(consumer, source));
     RETURN webhook._mark_followed(next);
 END
 $$;

@@ -62,30 +62,31 @@ DECLARE
 BEGIN
     UPDATE webhook._jobs j
     SET state = new_state, next_attempt_at = retry_at, finished_at = ended_at,
-        token_sha256 = NULL, holds_object = false, last_error = left(error, 2000)
+        token_sha256 = NULL, holds_object = NULL, last_error = left(error, 2000)
     WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer;
     IF job.followed THEN
-        PERFORM webhook._pass_turn(job);
+        PERFORM webhook._pass_turn(job.source, job.consumer, job.object_id);
     END IF;
     RETURN new_state;
 END
 $$;
 
-CREATE FUNCTION webhook.complete_job(receipt text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+-- Each edition's complete_job ends here.
+CREATE FUNCTION webhook._complete_job(receipt text) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     named record := webhook._read_receipt(receipt);
     clock timestamptz := clock_timestamp();
     job webhook._jobs;
 BEGIN
     UPDATE webhook._jobs j
-    SET state = 'done', next_attempt_at = NULL, finished_at = clock, token_sha256 = NULL, holds_object = false
+    SET state = 'done', next_attempt_at = NULL, finished_at = clock, token_sha256 = NULL, holds_object = NULL
     WHERE j.source = named.source AND j.event_id = named.event_id AND j.consumer = named.consumer AND j.token_sha256 = named.digest
     RETURNING * INTO job;
     IF NOT FOUND THEN
         PERFORM webhook._refuse_receipt(named.consumer, named.event_id);
     ELSIF job.followed THEN
-        PERFORM webhook._pass_turn(job);
+        PERFORM webhook._pass_turn(job.source, job.consumer, job.object_id);
     END IF;
     RETURN webhook._note_event(job.source, job.event_id) IS NOT NULL;
 END

@@ -15,7 +15,7 @@ CREATE TABLE webhook._jobs (
     next_attempt_at timestamptz,           -- the end of the lease while running; NULL once finished
     finished_at     timestamptz,
     token_sha256    bytea,                 -- of the secret part of the receipt, while running
-    holds_object    boolean NOT NULL DEFAULT false,
+    holds_object    boolean,               -- NULL unless running: a false here would cost every row 8 bytes
     last_error      text,
     followed        boolean,               -- by parked jobs of its object: see jobs/turns.sql
     PRIMARY KEY (source, event_id, consumer)

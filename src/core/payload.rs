@@ -9,26 +9,13 @@ const MAX_DIGITS_FROM_EXPONENTS: u64 = 16 * 1024 * 1024;
 /// `jsonb` could not hold it or print it.
 pub fn jsonb_text(raw: &[u8]) -> Option<String> {
     let mut text = String::from_utf8_lossy(strip_bom(raw)).into_owned().into_bytes();
-    let mut in_string = false;
-    let mut digits = 0_u64;
-    let mut at = 0;
-    while let Some(byte) = text.get(at) {
-        at += match byte {
-            0 => return None,
-            b'"' => {
-                in_string = !in_string;
-                1
-            }
-            b'\\' => repair_escape(&mut text[at..]),
-            b'e' | b'E' if !in_string => {
-                digits = digits.saturating_add(exponent(&text[at + 1..]));
-                1
-            }
-            _ => 1,
-        };
-    }
-    if digits > MAX_DIGITS_FROM_EXPONENTS {
+    if text.contains(&0) || digits_from_exponents(&text) > MAX_DIGITS_FROM_EXPONENTS {
         return None;
+    }
+    let mut at = 0;
+    while let Some(distance) = memchr::memchr(b'\\', &text[at..]) {
+        at += distance;
+        at += repair_escape(&mut text[at..]);
     }
     String::from_utf8(text).ok()
 }
@@ -51,6 +38,16 @@ pub fn weight(raw: &[u8], max_depth: u32) -> Option<u64> {
         }
     }
     Some(values + printed / 256)
+}
+
+fn digits_from_exponents(mut rest: &[u8]) -> u64 {
+    let mut digits = 0_u64;
+    while let Some(at) = memchr::memchr3(b'"', b'e', b'E', rest) {
+        let (byte, after) = (rest[at], &rest[at + 1..]);
+        rest = if byte == b'"' { after_string(after) } else { after };
+        digits = digits.saturating_add(if byte == b'"' { 0 } else { exponent(after) });
+    }
+    digits
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {

@@ -1,4 +1,5 @@
 ALTER TABLE webhook._jobs ADD IF NOT EXISTS followed boolean;
+ALTER TABLE webhook._jobs ALTER holds_object DROP NOT NULL, ALTER holds_object DROP DEFAULT;
 DROP INDEX IF EXISTS webhook._jobs_due;
 DROP INDEX IF EXISTS webhook._jobs_by_object;
 -- include schema/jobs_indexes.sql
