@@ -69,14 +69,14 @@ BEGIN
 END
 $$;
 
--- It starts with the number and the weight of the jobs that the fast path has claimed.
-CREATE FUNCTION webhook._claim(consumer text, max_jobs int, lease_end timestamptz, claimed int, weight bigint)
+-- It starts with the number and the weight of the jobs that the fast path has claimed. `clock` is
+-- from before any of this call's leases began, so that none of them can seem to have run out.
+CREATE FUNCTION webhook._claim(consumer text, max_jobs int, lease_end timestamptz, clock timestamptz, claimed int, weight bigint)
 RETURNS SETOF webhook.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     max_weight CONSTANT int := 500000;
-    clock timestamptz := clock_timestamp();
     due refcursor;
     job webhook._jobs;
     last_source text;
@@ -155,14 +155,14 @@ $$;
 
 -- Even SKIP LOCKED waits, when it follows a row that has just been updated. A claim that waits
 -- lets go of its locks and starts again, before it can become part of a deadlock.
-CREATE FUNCTION webhook._claim_jobs(consumer text, max_jobs int, lease interval, claimed int, weight bigint)
+CREATE FUNCTION webhook._claim_jobs(consumer text, max_jobs int, lease interval, clock timestamptz, claimed int, weight bigint)
 RETURNS SETOF webhook.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET enable_incremental_sort = off SET jit = off SET plan_cache_mode = force_generic_plan SET lock_timeout = 50 AS $$
 BEGIN
     FOR try IN 1 .. 10 LOOP
         BEGIN
-            RETURN QUERY SELECT * FROM webhook._claim(consumer, max_jobs, webhook._lease_end(lease), claimed, weight);
+            RETURN QUERY SELECT * FROM webhook._claim(consumer, max_jobs, webhook._lease_end(lease), clock, claimed, weight);
             RETURN;
         EXCEPTION
             WHEN lock_not_available OR deadlock_detected THEN

@@ -5,8 +5,9 @@ RETURNS SETOF webhook.job
 LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     rights_are_intact boolean := webhook._check_rights();
+    clock timestamptz := clock_timestamp();
 BEGIN
-    RETURN QUERY SELECT * FROM webhook._claim_jobs(consumer, max_jobs, lease, 0, 0);
+    RETURN QUERY SELECT * FROM webhook._claim_jobs(consumer, max_jobs, lease, clock, 0, 0);
 END
 $$;
 

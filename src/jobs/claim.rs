@@ -23,15 +23,24 @@ pub fn claim(
     max_jobs: Option<i32>,
     lease: Option<Interval>,
 ) -> Option<Call> {
-    let mut batch = Batch { jobs, count: 0, weight: 0 };
+    let mut batch = Batch { jobs, clock: convert::now(), count: 0, weight: 0 };
     fill(&mut batch, consumer, max_jobs, lease).is_none().then(|| {
-        let (count, weight) = (batch.count.into(), batch.weight.into());
-        Call::of(c"_claim_jobs", &[consumer.into(), max_jobs.into(), lease.into(), count, weight])
+        let Batch { clock, count, weight, .. } = batch;
+        let args = [
+            consumer.into(),
+            max_jobs.into(),
+            lease.into(),
+            clock.into(),
+            count.into(),
+            weight.into(),
+        ];
+        Call::of(c"_claim_jobs", &args)
     })
 }
 
 struct Batch {
     jobs: ResultSet,
+    clock: TimestampWithTimeZone,
     count: i32,
     weight: i64,
 }
@@ -51,9 +60,9 @@ fn fill(
     lease: Option<Interval>,
 ) -> Option<()> {
     let max_jobs = max_jobs.filter(|most| (1..=MAX_JOBS).contains(most))?;
-    let claim = Claim::begin(consumer?, lease?)?;
+    let claim = Claim::begin(consumer?, batch.clock, lease?)?;
     let mut missed_nothing = true;
-    let due = [Is(claim.consumer.into()), AtMost(convert::now().into())];
+    let due = [Is(claim.consumer.into()), AtMost(batch.clock.into())];
     for job in claim.jobs.scan(c"_jobs_ready", &due)? {
         match in_scratch_memory(|| claim.start(&job, batch))? {
             Ok(()) if batch.count == max_jobs || batch.weight >= MAX_WEIGHT => return Some(()),
@@ -70,7 +79,7 @@ fn fill(
 }
 
 impl<'a> Claim<'a> {
-    fn begin(consumer: &'a str, lease: Interval) -> Option<Self> {
+    fn begin(consumer: &'a str, clock: TimestampWithTimeZone, lease: Interval) -> Option<Self> {
         // SAFETY: this only reads a global of the backend.
         let sees_commits = unsafe { pg_sys::XactIsoLevel } <= pg_sys::XACT_READ_COMMITTED as i32;
         if !sees_commits
@@ -82,7 +91,7 @@ impl<'a> Claim<'a> {
         // In the order in which an update locks them.
         Some(Self {
             consumer,
-            lease_end: convert::now() + lease,
+            lease_end: clock + lease,
             subscriptions: Table::to_read(c"_subscriptions")?,
             events: Table::to_read(c"events")?,
             jobs: Table::to_update(c"_jobs")?,
@@ -104,16 +113,13 @@ impl<'a> Claim<'a> {
         }
         let is_ordered: bool = subscription.get(c"ordered")?;
         let turn = is_ordered.then(|| Turn::of(&self.jobs, job)).flatten();
-        let has_its_turn = || turn.as_ref().map_or(Some(()), Turn::has_come);
-
-        has_its_turn()?;
+        turn.as_ref().map_or(Some(()), Turn::has_come)?;
         let mode = if turn.is_some() { LockTupleExclusive } else { LockTupleNoKeyExclusive };
         let locked = match job.lock(mode) {
             Ok(locked) => locked,
             Err(missed) => return Some(Err(missed)),
         };
-        // Of two who each think that they are first, at least one now sees the other.
-        has_its_turn()?;
+        turn.as_ref().map_or(Some(()), Turn::is_certain)?;
 
         let ordering = turn.as_ref().map_or(Some("current"), Turn::ordering)?;
         let named = [Is(source.as_str().into()), Is(event_id.as_str().into())];
@@ -121,13 +127,14 @@ impl<'a> Claim<'a> {
         let attempts = job.get::<i32>(c"attempts")?.checked_add(1)?;
         let token = uuid::Uuid::new_v4().into_bytes();
         let receipt = Receipt { source, consumer: self.consumer.to_owned(), event_id, token };
-        locked.update(&[
+        let changes = [
             (c"state", "running".into()),
             (c"attempts", attempts.into()),
             (c"next_attempt_at", self.lease_end.into()),
             (c"token_sha256", receipt.digest().into()),
             (c"holds_object", turn.is_some().into()),
-        ]);
+        ];
+        Turn::take(|| locked.update(&changes));
         batch.push(&receipt, &event, attempts, is_ordered.then_some(ordering));
         Some(Ok(()))
     }

@@ -1,9 +1,15 @@
 //! The simplest case of `sql/jobs/turns.sql`: all other jobs of the object are parked behind this one.
 
+use std::ffi::CStr;
+use std::panic::AssertUnwindSafe;
+
 use pgrx::prelude::*;
 
+use crate::convert;
 use crate::table::Key::Is;
-use crate::table::{Row, Table};
+use crate::table::{Key, Row, Table};
+
+const INDEX: &CStr = c"_jobs_unfinished";
 
 /// Its source, consumer and object.
 type Object = [String; 3];
@@ -23,15 +29,41 @@ impl<'t> Turn<'t> {
         Some(Self { jobs, object: object(job)?, place: place(job)? })
     }
 
+    /// As far as committed jobs go.
     pub fn has_come(&self) -> Option<()> {
-        let others = |is_unparked: bool| {
-            let [source, consumer, object] =
-                self.object.each_ref().map(|it| Is(it.as_str().into()));
-            self.jobs.scan(c"_jobs_unfinished", &[source, consumer, object, Is(is_unparked.into())])
-        };
-        let is_alone = others(true)?.all(|job| place(&job).as_ref() == Some(&self.place));
-        let first_parked = others(false)?.next().and_then(|job| place(&job));
-        (is_alone && first_parked.is_none_or(|parked| self.place < parked)).then_some(())
+        let is_alone = !self.jobs.scan(INDEX, &self.keys(true))?.any(|job| self.is_another(&job));
+        let first_parked = self.jobs.scan(INDEX, &self.keys(false))?.next();
+        let is_first = first_parked.is_none_or(|job| place(&job).is_some_and(|it| self.place < it));
+        (is_alone && is_first).then_some(())
+    }
+
+    /// For a job that is locked. Of two who each think that they are first, at least one sees the
+    /// other. The other's job may be uncommitted, and `_jobs_one_per_object` would make us wait for it.
+    pub fn is_certain(&self) -> Option<()> {
+        self.has_come()?;
+        (!self.jobs.may_have(INDEX, &self.keys(true), |job| self.is_another(job))).then_some(())
+    }
+
+    /// That wait can still happen, if another transaction makes a job and starts it just now.
+    pub fn take(start: impl FnOnce()) {
+        PgTryBuilder::new(AssertUnwindSafe(start))
+            .catch_when(PgSqlErrorCode::ERRCODE_UNIQUE_VIOLATION, |_| {
+                convert::raise(
+                    PgSqlErrorCode::ERRCODE_T_R_SERIALIZATION_FAILURE,
+                    "could not serialize access due to a concurrent claim".into(),
+                    "Claim again.",
+                )
+            })
+            .execute()
+    }
+
+    fn keys(&self, is_unparked: bool) -> [Key<'_>; 4] {
+        let [source, consumer, object] = self.object.each_ref().map(|it| Is(it.as_str().into()));
+        [source, consumer, object, Is(is_unparked.into())]
+    }
+
+    fn is_another(&self, job: &Row) -> bool {
+        job.get::<String>(c"event_id").as_ref() != Some(&self.place.2)
     }
 
     pub fn ordering(&self) -> Option<&'static str> {

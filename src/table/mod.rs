@@ -1,8 +1,8 @@
 //! Reads and updates single rows without a plan, as logical replication's worker does.
 //!
 //! Starting the executor costs more than the row that it is started for. Constraints, indexes, WAL
-//! and predicate locks are as for a statement. Nothing here waits for a row: `None` means that a
-//! statement must do the work, be it for a lock or for a table that is not as we made it.
+//! and predicate locks are as for a statement. Only a unique index can make it wait for a row. `None`
+//! means that a statement must do the work, be it for a lock or for a table that is not as we made it.
 
 mod updater;
 
@@ -11,6 +11,7 @@ use std::ptr::null_mut;
 
 use pgrx::datum::DatumWithOid;
 use pgrx::pg_sys::ScanDirection::{BackwardScanDirection, ForwardScanDirection};
+use pgrx::pg_sys::SnapshotType::SNAPSHOT_DIRTY;
 use pgrx::pg_sys::{LockTupleMode, TM_Result};
 use pgrx::prelude::*;
 
@@ -83,6 +84,16 @@ impl Table {
 
     /// The rows that a statement would see if it started now, in the order of a B-tree.
     pub fn scan(&self, index: &CStr, keys: &[Key]) -> Option<Scan<'_>> {
+        self.begin(index, keys, false)
+    }
+
+    /// Whether a row is such, among those that a unique index would look at: uncommitted ones too.
+    /// It can miss a row whose update commits meanwhile.
+    pub fn may_have(&self, index: &CStr, keys: &[Key], such: impl Fn(&Row) -> bool) -> bool {
+        self.begin(index, keys, true).is_none_or(|mut rows| rows.any(|row| such(&row)))
+    }
+
+    fn begin(&self, index: &CStr, keys: &[Key], is_dirty: bool) -> Option<Scan<'_>> {
         let index = Relation::open(index, pg_sys::AccessShareLock, pg_sys::RELKIND_INDEX)?;
         // SAFETY: both relations are open, and each key's type is checked against its column's.
         unsafe {
@@ -99,7 +110,13 @@ impl Table {
             let count = entries.len() as i32;
 
             pg_sys::CommandCounterIncrement();
-            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot());
+            let snapshot = if is_dirty {
+                let mut dirty = PgBox::<pg_sys::SnapshotData>::alloc0();
+                dirty.snapshot_type = SNAPSHOT_DIRTY;
+                dirty.into_pg()
+            } else {
+                pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot())
+            };
             #[cfg(not(feature = "pg18"))]
             let state = pg_sys::index_beginscan(table, index.0, snapshot, count, 0);
             #[cfg(feature = "pg18")]
@@ -188,7 +205,9 @@ impl Drop for Scan<'_> {
             unsafe {
                 pg_sys::ExecDropSingleTupleTableSlot(self.slot);
                 pg_sys::index_endscan(self.state);
-                pg_sys::UnregisterSnapshot(self.snapshot);
+                if (*self.snapshot).snapshot_type != SNAPSHOT_DIRTY {
+                    pg_sys::UnregisterSnapshot(self.snapshot);
+                }
             }
         }
     }

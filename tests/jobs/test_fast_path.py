@@ -16,7 +16,7 @@ COLUMNS = """receipt, source, event_id, event_type, object_id, occurred_at, raw,
              attempts, idempotency_key, ordering"""
 PATHS = {
     "fast": ("claim_jobs('c', %s, %s)", "complete_job(%s)"),
-    "ruled": ("_claim_jobs('c', %s, %s, 0, 0)", "_complete_job(%s)"),
+    "ruled": ("_claim_jobs('c', %s, %s, clock_timestamp(), 0, 0)", "_complete_job(%s)"),
 }
 ROWS = """SELECT source, event_id, state, attempts, last_error, holds_object, followed,
                  isfinite(next_attempt_at), finished_at IS NULL, length(token_sha256)
@@ -54,6 +54,11 @@ def take(db, path, max_jobs, lease="1 hour"):
 
 def finish(db, path, job):
     return db.row(f"SELECT webhook.{PATHS[path][1]}, {NOTED}", job.receipt)
+
+
+def work(db, *event_ids):
+    send(db, *event_ids)
+    return [complete(db, job) for job in claim(db)]
 
 
 def without_token(job):
@@ -137,6 +142,41 @@ def test_a_batch_goes_on_in_sql_where_the_fast_path_stops(db):
     assert ids(claim(db, 4)) == ["a", "b", "c", "d"]
 
 
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("max_attempts", [1, 20])
+def test_a_claim_that_outlasts_its_lease_leaves_its_own_jobs_alone(db, path, max_attempts):
+    subscribe(db, max_attempts=max_attempts)
+    subscribe(db, source="a:b", paused=True)
+    send(db, "a", "b")
+    deliver(db, event("paused"), "a:b")
+    assert ids(take(db, path, 9, "1 microsecond")) == ["a", "b"]
+    assert states(db) == {"a": "running", "b": "running", "paused": "pending"}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_claim_does_not_wait_for_an_uncommitted_job_of_its_object(db, path):
+    subscribe(db, ordered=True)
+    with (other := db.another()).transaction():
+        send(other, "a")
+        [first] = claim(other)
+        send(db, "b")
+        db.sql("SET statement_timeout = '20s'")
+        assert take(db, path, 1) == []
+    complete(db, first)
+    assert ids(take(db, path, 1)) == ["b"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_holder_that_only_the_unique_index_knows_gives_40001(db, path):
+    subscribe(db, ordered=True)
+    assert work(db, "a")
+    db.sql("ALTER TABLE webhook._jobs DROP CONSTRAINT _jobs_state")
+    db.sql("UPDATE webhook._jobs SET holds_object = true")
+    send(db, "b")
+    with raises("40001", "concurrent claim"):
+        take(db, path, 1)
+
+
 @pytest.mark.parametrize(
     "query",
     [
@@ -166,11 +206,6 @@ def test_a_transaction_that_cannot_write_is_refused(db):
     for work in (lambda: claim(db), lambda: complete(db, job)):
         with raises("25006"):
             work()
-
-
-def work(db, *event_ids):
-    send(db, *event_ids)
-    return [complete(db, job) for job in claim(db)]
 
 
 @pytest.mark.parametrize(
