@@ -119,7 +119,7 @@ impl<'a> Claim<'a> {
             Ok(locked) => locked,
             Err(missed) => return Some(Err(missed)),
         };
-        turn.as_ref().map_or(Some(()), Turn::is_certain)?;
+        turn.as_ref().map_or(Some(()), Turn::is_free)?;
 
         let ordering = turn.as_ref().map_or(Some("current"), Turn::ordering)?;
         let named = [Is(source.as_str().into()), Is(event_id.as_str().into())];

@@ -1,6 +1,5 @@
 //! The simplest case of `sql/jobs/turns.sql`: all other jobs of the object are parked behind this one.
 
-use std::ffi::CStr;
 use std::panic::AssertUnwindSafe;
 
 use pgrx::prelude::*;
@@ -8,8 +7,6 @@ use pgrx::prelude::*;
 use crate::convert;
 use crate::table::Key::Is;
 use crate::table::{Key, Row, Table};
-
-const INDEX: &CStr = c"_jobs_unfinished";
 
 /// Its source, consumer and object.
 type Object = [String; 3];
@@ -29,19 +26,22 @@ impl<'t> Turn<'t> {
         Some(Self { jobs, object: object(job)?, place: place(job)? })
     }
 
-    /// As far as committed jobs go.
+    /// One look is enough. Whoever starts a job that has committed since must first share a lock on
+    /// this one, and then we cannot lock it FOR UPDATE.
     pub fn has_come(&self) -> Option<()> {
-        let is_alone = !self.jobs.scan(INDEX, &self.keys(true))?.any(|job| self.is_another(&job));
-        let first_parked = self.jobs.scan(INDEX, &self.keys(false))?.next();
+        let unfinished = |is_unparked: bool| {
+            let [source, consumer, object] = self.keys();
+            self.jobs.scan(c"_jobs_unfinished", &[source, consumer, object, Is(is_unparked.into())])
+        };
+        let is_alone = unfinished(true)?.all(|job| place(&job).as_ref() == Some(&self.place));
+        let first_parked = unfinished(false)?.next();
         let is_first = first_parked.is_none_or(|job| place(&job).is_some_and(|it| self.place < it));
         (is_alone && is_first).then_some(())
     }
 
-    /// For a job that is locked. Of two who each think that they are first, at least one sees the
-    /// other. The other's job may be uncommitted, and `_jobs_one_per_object` would make us wait for it.
-    pub fn is_certain(&self) -> Option<()> {
-        self.has_come()?;
-        (!self.jobs.may_have(INDEX, &self.keys(true), |job| self.is_another(job))).then_some(())
+    /// A job that is not yet committed may hold the object, and the index would make us wait for it.
+    pub fn is_free(&self) -> Option<()> {
+        (!self.jobs.may_have(c"_jobs_one_per_object", &self.keys())).then_some(())
     }
 
     /// That wait can still happen, if another transaction makes a job and starts it just now.
@@ -57,13 +57,8 @@ impl<'t> Turn<'t> {
             .execute()
     }
 
-    fn keys(&self, is_unparked: bool) -> [Key<'_>; 4] {
-        let [source, consumer, object] = self.object.each_ref().map(|it| Is(it.as_str().into()));
-        [source, consumer, object, Is(is_unparked.into())]
-    }
-
-    fn is_another(&self, job: &Row) -> bool {
-        job.get::<String>(c"event_id").as_ref() != Some(&self.place.2)
+    fn keys(&self) -> [Key<'_>; 3] {
+        self.object.each_ref().map(|name| Is(name.as_str().into()))
     }
 
     pub fn ordering(&self) -> Option<&'static str> {

@@ -22,10 +22,9 @@ impl Table {
         self.begin(index, keys, false)
     }
 
-    /// Whether a row is such, among those that a unique index would look at: uncommitted ones too.
-    /// It can miss a row whose update commits meanwhile.
-    pub fn may_have(&self, index: &CStr, keys: &[Key], such: impl Fn(&Row) -> bool) -> bool {
-        self.begin(index, keys, true).is_none_or(|mut rows| rows.any(|row| such(&row)))
+    /// Whether there is a row as a unique index judges that: an uncommitted one counts.
+    pub fn may_have(&self, index: &CStr, keys: &[Key]) -> bool {
+        self.begin(index, keys, true).is_none_or(|mut rows| rows.next().is_some())
     }
 
     fn begin(&self, index: &CStr, keys: &[Key], is_dirty: bool) -> Option<Scan<'_>> {
