@@ -1,7 +1,9 @@
 """What the provider will send, decided by the seed alone. The model judges a run by this."""
 
 import hashlib
+import marshal
 import random
+from array import array
 from typing import NamedTuple
 
 WALLETS = 1000
@@ -61,6 +63,34 @@ class Event(NamedTuple):
 class Request(NamedTuple):
     kind: str  # "authentic", "redirect" (the payer's browser, no delivery), or one of FORGERIES
     event: Event
+    forged_id: str | None = None
+
+    def forgery(self):
+        """The event as the forger would have it."""
+        theft = self.event.payment._replace(number=-1, amount=1_000_000)
+        return self.event._replace(id=self.forged_id, payment=theft)
+
+
+class Requests:
+    """A list of them, packed in one buffer that forked receivers can share.
+
+    Reading an object writes its reference count, so each receiver would come to own a copy of an
+    ordinary list and all that it holds.
+    """
+
+    def __init__(self, requests):
+        self._packed, self._starts = bytearray(), array("q", [0])
+        for kind, (*event, payment), forged_id in requests:
+            self._packed += marshal.dumps((kind, event, tuple(payment), forged_id))
+            self._starts.append(len(self._packed))
+
+    def __len__(self):
+        return len(self._starts) - 1
+
+    def __getitem__(self, position):
+        packed = self._packed[self._starts[position] : self._starts[position + 1]]
+        kind, event, payment, forged_id = marshal.loads(packed)
+        return Request(kind, Event(*event, Payment(*payment)), forged_id)
 
 
 def secret(source, generation):
@@ -78,7 +108,7 @@ class Plan:
         while self._left:
             self._add_payment()
         self._timed.sort(key=lambda entry: entry[0])
-        self.requests = [request for _, request in self._timed]
+        self.requests = Requests(request for _, request in self._timed)
         del self._timed
 
     def _add_payment(self):
@@ -103,14 +133,13 @@ class Plan:
             self._send(due + self._delay(), "authentic", event)
         if rng.random() < 0.1:
             # Half try to take a real event's id before it arrives.
-            event_id = rng.choice((event.id, self._new_id()))
-            theft = event.payment._replace(number=-1, amount=1_000_000)
-            self._send(due - 2, rng.choice(FORGERIES), event._replace(id=event_id, payment=theft))
+            forged_id = rng.choice((event.id, self._new_id()))
+            self._send(due - 2, rng.choice(FORGERIES), event, forged_id)
 
-    def _send(self, due, kind, event):
+    def _send(self, due, kind, event, forged_id=None):
         if self._left:
             self._left -= 1
-            self._timed.append((due, Request(kind, event)))
+            self._timed.append((due, Request(kind, event, forged_id)))
 
     def _delay(self):
         """In payments. With none, two receivers race; a long one spans a stop of the server."""

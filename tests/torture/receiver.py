@@ -27,20 +27,20 @@ def tick():
 class Receiver(Client):
     role = "receiver"
 
-    def __init__(self, number, seed, board, plan, naive):
+    def __init__(self, number, seed, board, requests, naive):
         super().__init__(number, seed, board)
-        self.plan, self.naive = plan, naive
+        self.requests, self.naive = requests, naive
 
     def work(self):
         """Gives, for each event, the nanosecond at which this receiver first answered 200 to it."""
         acknowledged = {}
         while request := self._take():
-            kind, event = request
+            kind, event, _ = request
             if kind == "authentic":
                 self._until_answered(self._deliver, event)
                 acknowledged.setdefault(event.number, time.monotonic_ns())
             elif kind != "redirect":
-                self._until_answered(self._forge, event, kind)
+                self._until_answered(self._forge, request)
             elif not self.naive:
                 self._until_answered(self._redirect, event)
         return acknowledged
@@ -50,11 +50,11 @@ class Receiver(Client):
         while True:
             with taken:
                 position = taken.value
-                if position == len(self.plan.requests):
+                if position == len(self.requests):
                     return None
                 if position < self.board.released.value:
                     taken.value += 1
-                    return self.plan.requests[position]
+                    return self.requests[position]
             self.pause(0.005)
 
     def _until_answered(self, send, *args):
@@ -76,15 +76,16 @@ class Receiver(Client):
         self.counts["deliveries"] += 1
         self.counts["duplicates"] += outcome == "duplicate"
 
-    def _forge(self, event, kind):
+    def _forge(self, request):
+        event = request.forgery()
         raw, key = event.body(tick()), secret(event.source, self.board.generation.value)
         sig = {
             "wrong secret": signature(raw, "whsec_a_guess"),
-            "altered body": signature(self.plan.events[event.number].body(tick()), key),
+            "altered body": signature(request.event.body(tick()), key),
             "old timestamp": signature(raw, key, at=int(time.time()) - 400),
             "no signature": None,
             "retired secret": signature(raw, secret(event.source, self.board.retired.value)),
-        }[kind]
+        }[request.kind]
         self.counts["forgeries let in"] += self._receive(event, raw, sig) != "rejected"
         self.counts["deliveries"] += 1
         self.counts["forgeries"] += 1

@@ -1,5 +1,6 @@
 """One run: starts the clients, strikes as the deliveries go by, and gathers the evidence."""
 
+import gc
 import random
 import sys
 import time
@@ -24,7 +25,9 @@ def run(options):
     """Gives the counts of what happened, and the model's verdict."""
     plan, board = Plan(options.seed, options.deliveries), Board()
     kinds = len(RECEIVERS) * [Receiver] if options.naive else RECEIVERS
-    receivers = [kind(n, options.seed, board, plan, options.naive) for n, kind in enumerate(kinds)]
+    receivers = [
+        kind(n, options.seed, board, plan.requests, options.naive) for n, kind in enumerate(kinds)
+    ]
     workers = [
         Worker(n, options.seed, board) for n in range(0 if options.naive else options.workers)
     ]
@@ -38,6 +41,7 @@ def run(options):
             confirm=not options.no_confirm,
         )
         stack.enter_context(site)
+        gc.freeze()  # Or a client's collector would write to the plan's pages, and so copy them.
         for client in clients:
             client.start()
             stack.callback(client.process.kill)

@@ -55,7 +55,7 @@ def test_careless_receivers_lose_payments_without_confirm():
 
 @pytest.mark.once
 def test_the_seed_decides_the_plan():
-    assert Plan(7, 500).requests == Plan(7, 500).requests != Plan(8, 500).requests
+    assert list(Plan(7, 500).requests) == list(Plan(7, 500).requests) != list(Plan(8, 500).requests)
 
 
 @pytest.mark.once
