@@ -133,6 +133,14 @@ def test_it_serves_single_jobs_batches_and_empty_polls_by_itself(db, ordered):
     assert db.one(CALLS, ["_claim_jobs"]) == 1
 
 
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_a_claim_that_cannot_see_new_commits_is_left_to_sql(db, level):
+    send(db, "a")
+    db.sql(f"BEGIN ISOLATION LEVEL {level}; SET track_functions = 'pl'")
+    assert ids(claim(db, 1)) == ["a"]
+    assert db.one(CALLS, ["_claim_jobs"]) == 1
+
+
 def test_a_batch_goes_on_in_sql_where_the_fast_path_stops(db):
     subscribe(db, source="a:b", paused=True)
     send(db, "a", "b", pad="x" * 100_000)
@@ -164,6 +172,51 @@ def test_a_claim_does_not_wait_for_an_uncommitted_job_of_its_object(db, path):
         assert take(db, path, 1) == []
     complete(db, first)
     assert ids(take(db, path, 1)) == ["b"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_job_waits_while_a_rival_claim_relies_on_its_not_starting(db, path):
+    subscribe(db, ordered=True)
+    send(db, "a")
+    with (rival := db.another()).transaction():
+        rival.sql("SELECT FROM webhook._jobs FOR KEY SHARE")  # As _take_object does.
+        db.sql("SET statement_timeout = '20s'")
+        assert take(db, path, 1) == []
+    assert ids(take(db, path, 1)) == ["a"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_job_left_parked_goes_before_a_later_one_of_its_object(db, path):
+    subscribe(db, ordered=True)
+    send(db, "older", created=1)
+    db.sql("UPDATE webhook._jobs SET next_attempt_at = 'infinity'")
+    send(db, "newer", created=2)
+    assert ids(take(db, path, 9)) == ["older"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_objects_whose_names_hash_alike_are_told_apart(db, path):
+    db.sql("SELECT webhook.add_source('a', 'stripe', %s)", SECRET)
+    subscribe(db, "b", "a", ordered=True)
+    subscribe(db, source="a:b", ordered=True)
+    deliver(db, event("newer", created=2, id="c:x"), "a")
+    assert [complete(db, job) for job in claim(db, consumer="b")] == [True]
+    deliver(db, event("older", created=1, id="x"), "a:b")
+    assert {job.event_id: job.ordering for job in take(db, path, 9)}["older"] == "current"
+
+
+def test_jobs_that_change_during_a_claim_are_neither_missed_nor_taken_twice(db):
+    send(db, "first", "taken", "touched")
+    db.sql(
+        """ALTER TABLE webhook._jobs ADD CONSTRAINT holds_the_claim_up
+           CHECK (event_id <> 'first' OR pg_advisory_xact_lock(1)::text = '')"""
+    )
+    with (other := db.another()).transaction():
+        other.sql("SELECT pg_advisory_xact_lock(1)")
+        jobs = db.blocked(lambda: claim(db))
+        assert ids(claim(other, 1)) == ["taken"]
+        other.sql("UPDATE webhook._jobs SET last_error = 'x' WHERE event_id = 'touched'")
+    assert ids(jobs.result()) == ["first", "touched"]
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -260,6 +313,16 @@ def test_an_administrators_checks_triggers_and_columns_all_apply(db):
     )
     with raises("ZZ001"):
         work(db, "e")
+
+
+def test_an_administrators_rule_applies(db):
+    db.sql(
+        """CREATE TABLE audit (state text);
+           CREATE RULE mine AS ON UPDATE TO webhook._jobs
+           DO ALSO INSERT INTO audit VALUES (NEW.state)"""
+    )
+    assert work(db, "a")
+    assert db.column("SELECT state FROM audit") == ["running", "done"]
 
 
 @pytest.mark.parametrize("ordered", [False, True])
