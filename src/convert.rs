@@ -53,6 +53,15 @@ pub fn datums<'a>(
     datums.map(|datum| (datum.unwrap_or(pg_sys::Datum::null()), datum.is_none())).unzip()
 }
 
+/// Raises PostgreSQL's own error for a text that is no JSON.
+pub fn jsonb(text: String) -> pg_sys::Datum {
+    let text = CString::new(text).unwrap_or_default();
+    let args = [Some(text.as_ptr().into())];
+    // SAFETY: `jsonb_in` reads a C string, and copies what it needs.
+    unsafe { pgrx::direct_function_call_as_datum(pg_sys::jsonb_in, &args) }
+        .unwrap_or(pg_sys::Datum::null())
+}
+
 /// A `jsonb` as text. pgrx's own `JsonB` panics on values that serde refuses.
 pub struct JsonbText(pub String);
 
@@ -76,15 +85,8 @@ unsafe impl<'fcx> ArgAbi<'fcx> for JsonbText {
 // SAFETY: the result is declared as `jsonb`, which is what `jsonb_in` makes.
 unsafe impl BoxRet for JsonbText {
     unsafe fn box_into<'fcx>(self, call: &mut FcInfo<'fcx>) -> pgrx::datum::Datum<'fcx> {
-        let text = CString::new(self.0).unwrap_or_default();
-        // SAFETY: `jsonb_in` reads a C string, and copies what it needs.
-        unsafe {
-            let jsonb = pgrx::direct_function_call_as_datum(
-                pg_sys::jsonb_in,
-                &[Some(text.as_ptr().into())],
-            );
-            call.return_raw_datum(jsonb.unwrap_or(pg_sys::Datum::null()))
-        }
+        // SAFETY: it is a `jsonb`.
+        unsafe { call.return_raw_datum(jsonb(self.0)) }
     }
 }
 

@@ -14,6 +14,7 @@ mod convert;
 mod durable;
 mod guard;
 mod jobs;
+mod jsonb;
 mod lock;
 mod log;
 mod once;

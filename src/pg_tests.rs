@@ -44,6 +44,12 @@ mod tests {
     }
 
     #[pg_test]
+    fn an_ordinary_body_needs_no_jsonb_in() {
+        let body = r#"{"id": "é\n", "data": {"amount": -25, "lines": [true, null, {}]}}"#;
+        assert!(crate::jsonb::of_plain(body.as_bytes()).is_some());
+    }
+
+    #[pg_test]
     fn a_condition_is_printed_in_full() -> Result<()> {
         Spi::run(
             "CREATE TYPE public.mood AS ENUM ('paid'); CREATE TABLE public.t (\"S\" public.mood)",

@@ -31,6 +31,11 @@ def ingest(call, lab, ledger, count):
     return signed(call, ledger, [events.with_fresh_ids(lab.random, body)[1] for body in bodies])
 
 
+def with_decimal(side, lab, ledger, count):
+    ledger.use([body.replace('_refunded": 0', '_refunded": 0.5') for body in lab.charges])
+    return side(lab, ledger, count)
+
+
 class Comparison(NamedTuple):
     work: str
     ours: Callable
@@ -52,6 +57,13 @@ COMPARISONS = [
     Comparison(CLAIM, queue.ours, "two UPDATEs by hand", queue.by_hand, {"native": 1.43}),
     Comparison(CLAIM, queue.ours, "the same, from the signed bytes", queue.by_hand_with_bytes, {}),
     Comparison(CLAIM, queue.ours, "two bare UPDATEs of our tables", queue.floor, {}),
+    Comparison(
+        f"{CLAIM}, with a decimal in the body",
+        partial(with_decimal, queue.ours),
+        "two UPDATEs by hand",
+        partial(with_decimal, queue.by_hand),
+        {},
+    ),
 ]
 
 
