@@ -39,13 +39,18 @@ END
 $$;
 
 -- Parks the due jobs of an object that come after `ahead`, which the caller has locked.
+--
+-- It locks them all before it parks any, so that rivals get no share. _take_object would lock theirs
+-- too, and a row that two have locked leaves index entries that every claim visits until a vacuum.
+-- They are parked one by one, since `event_id = ANY` can be planned as a walk over the whole source.
 CREATE FUNCTION webhook._park_behind(ahead webhook._jobs, clock timestamptz, most int) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    behind webhook._jobs;
+    job webhook._jobs;
+    behind webhook._jobs[] := '{}';
     parked int := 0;
 BEGIN
-    FOR behind IN
+    FOR job IN
         SELECT * FROM webhook._jobs o
         WHERE o.source = ahead.source AND o.consumer = ahead.consumer AND o.object_id = ahead.object_id
           AND isfinite(o.next_attempt_at) AND o.state = 'pending' AND o.next_attempt_at <= clock
@@ -53,7 +58,10 @@ BEGIN
                OR (o.event_at, o.created_at, o.event_id) > (ahead.event_at, ahead.created_at, ahead.event_id))
         ORDER BY o.event_at, o.created_at, o.event_id LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     LOOP
-        parked := parked + webhook._park(behind);
+        behind := array_append(behind, job);
+    END LOOP;
+    FOREACH job IN ARRAY behind LOOP
+        parked := parked + webhook._park(job);
     END LOOP;
     IF parked > 0 OR ahead.next_attempt_at = 'infinity' THEN
         PERFORM webhook._mark_followed(ahead);

@@ -39,6 +39,24 @@ def test_open_claims_on_other_objects_keep_nobody_from_a_job(db):
 
 
 @pytest.mark.one_server
+def test_a_backlog_is_locked_whole_before_any_of_it_is_parked(db):
+    subscribe(db, ordered=True)
+    load(db, 200, objects=1)
+    db.sql(
+        """CREATE TABLE public.left_to_rivals (jobs bigint);
+           GRANT INSERT ON public.left_to_rivals TO PUBLIC;
+           CREATE FUNCTION public.look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+               INSERT INTO public.left_to_rivals SELECT count(*) FROM webhook._jobs WHERE xmax = 0;
+               RETURN new;
+           END $$;
+           CREATE TRIGGER look BEFORE UPDATE ON webhook._jobs FOR EACH ROW
+           WHEN (new.event_id = '2') EXECUTE FUNCTION public.look()"""
+    )
+    assert ids(claim(db)) == ["1"]
+    assert db.column("SELECT jobs FROM public.left_to_rivals") == [0]
+
+
+@pytest.mark.one_server
 def test_a_backlog_on_one_object_is_looked_at_once(db):
     subscribe(db, ordered=True)
     load(db, 2000, objects=1)
