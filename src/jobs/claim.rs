@@ -5,6 +5,7 @@ use pgrx::prelude::*;
 use webhook_ledger_core::Receipt;
 
 use super::payload::payload;
+use super::subscriptions::Subscriptions;
 use super::turns::Turn;
 use crate::call::Call;
 use crate::result_set::ResultSet;
@@ -48,7 +49,7 @@ struct Batch {
 struct Claim<'a> {
     consumer: &'a str,
     lease_end: TimestampWithTimeZone,
-    subscriptions: Table,
+    subscriptions: Subscriptions,
     events: Table,
     jobs: Table,
 }
@@ -72,8 +73,7 @@ fn fill(
     }
     if batch.count == 0 {
         // A consumer without any subscription gets a notice.
-        let any = [Is(claim.consumer.into())];
-        claim.subscriptions.scan(c"_subscriptions_of_consumer", &any)?.next()?;
+        claim.subscriptions.any_of(claim.consumer)?;
     }
     missed_nothing.then_some(())
 }
@@ -92,22 +92,16 @@ impl<'a> Claim<'a> {
         Some(Self {
             consumer,
             lease_end: clock + lease,
-            subscriptions: Table::to_read(c"_subscriptions")?,
+            subscriptions: Subscriptions::open()?,
             events: Table::to_read(c"events")?,
             jobs: Table::to_update(c"_jobs")?,
         })
     }
 
-    fn subscription(&self, source: &str) -> Option<Row<'_>> {
-        let keys = |source: &str| [Is(source.to_owned().into()), Is(self.consumer.into())];
-        let find = |source| self.subscriptions.scan(c"_subscriptions_pkey", &keys(source));
-        find(source)?.next().or_else(|| find("")?.next())
-    }
-
     /// It looks before it locks, so as to leave no lock on a job that is not its to start.
     fn start(&self, job: &Row, batch: &mut Batch) -> Option<Result<(), Missed>> {
         let (source, event_id): (String, String) = (job.get(c"source")?, job.get(c"event_id")?);
-        let subscription = self.subscription(&source)?;
+        let subscription = self.subscriptions.governing(&source, self.consumer)?;
         if job.get::<String>(c"state")? != "pending" || subscription.get(c"paused")? {
             return None;
         }

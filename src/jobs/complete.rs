@@ -5,6 +5,7 @@ use pgrx::pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
 use pgrx::prelude::*;
 use webhook_ledger_core::Receipt;
 
+use super::turns;
 use crate::call::Call;
 use crate::table::Key::Is;
 use crate::table::Table;
@@ -35,7 +36,8 @@ fn finish(receipt: Receipt) -> Option<Option<Call>> {
         (c"holds_object", DatumWithOid::null::<bool>()),
     ]);
     once::note_event(source, event_id);
-    Some((job.get(c"followed") == Some(true)).then(|| {
+    let owes_turn = job.get(c"followed") == Some(true) && turns::pass(&jobs, &job).is_none();
+    Some(owes_turn.then(|| {
         let object_id: Option<String> = job.get(c"object_id");
         Call::of(c"_pass_turn", &[source.into(), consumer.into(), object_id.into()])
     }))

@@ -7,6 +7,7 @@
 mod claim;
 mod complete;
 mod payload;
+mod subscriptions;
 mod turns;
 
 use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};

@@ -2,16 +2,22 @@
 
 use std::panic::AssertUnwindSafe;
 
+use pgrx::pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
 use pgrx::prelude::*;
 
+use super::subscriptions::Subscriptions;
 use crate::convert;
 use crate::table::Key::Is;
-use crate::table::{Key, Row, Table};
+use crate::table::{Key, Row, Scan, Table};
 
 /// Its source, consumer and object.
 type Object = [String; 3];
 /// Its `event_at`, `created_at` and `event_id`.
 type Place = (i64, i64, String);
+
+/// The values of `isfinite(next_attempt_at)`.
+const PARKED: bool = false;
+const UNPARKED: bool = true;
 
 /// A pending job of an ordered subscription.
 pub struct Turn<'t> {
@@ -29,19 +35,16 @@ impl<'t> Turn<'t> {
     /// One look is enough. Whoever starts a job that has committed since must first share a lock on
     /// this one, and then we cannot lock it FOR UPDATE.
     pub fn has_come(&self) -> Option<()> {
-        let unfinished = |is_unparked: bool| {
-            let [source, consumer, object] = self.keys();
-            self.jobs.scan(c"_jobs_unfinished", &[source, consumer, object, Is(is_unparked.into())])
-        };
-        let is_alone = unfinished(true)?.all(|job| place(&job).as_ref() == Some(&self.place));
-        let first_parked = unfinished(false)?.next();
+        let is_alone = unfinished(self.jobs, &self.object, UNPARKED)?
+            .all(|job| place(&job).as_ref() == Some(&self.place));
+        let first_parked = unfinished(self.jobs, &self.object, PARKED)?.next();
         let is_first = first_parked.is_none_or(|job| place(&job).is_some_and(|it| self.place < it));
         (is_alone && is_first).then_some(())
     }
 
     /// A job that is not yet committed may hold the object, and the index would make us wait for it.
     pub fn is_free(&self) -> Option<()> {
-        (!self.jobs.may_have(c"_jobs_one_per_object", &self.keys())).then_some(())
+        (!self.jobs.may_have(c"_jobs_one_per_object", &keys(&self.object))).then_some(())
     }
 
     /// That wait can still happen, if another transaction makes a job and starts it just now.
@@ -57,10 +60,6 @@ impl<'t> Turn<'t> {
             .execute()
     }
 
-    fn keys(&self) -> [Key<'_>; 3] {
-        self.object.each_ref().map(|name| Is(name.as_str().into()))
-    }
-
     pub fn ordering(&self) -> Option<&'static str> {
         let args = [self.object.join(":").into_datum(), 0_i64.into_datum()];
         // SAFETY: it takes any varlena and a seed. It is hashtextextended() under collation "C".
@@ -73,6 +72,32 @@ impl<'t> Turn<'t> {
             _ => "current",
         })
     }
+}
+
+/// As `_pass_turn`, for a job that has just finished. `None` leaves all of it to that.
+pub fn pass(jobs: &Table, job: &Row) -> Option<()> {
+    let object = object(job)?;
+    let Some(next) = unfinished(jobs, &object, PARKED)?.next() else { return Some(()) };
+    let [source, consumer, _] = object;
+    let notifies = Subscriptions::open()?.governing(&source, &consumer)?.get(c"notify")?;
+    let created_at: TimestampWithTimeZone = next.get(c"created_at")?;
+    let changes = [(c"followed", true.into()), (c"next_attempt_at", created_at.into())];
+    next.lock(LockTupleNoKeyExclusive).ok()?.update(&changes);
+    if notifies {
+        let args = ["webhook_jobs".into_datum(), consumer.into_datum()];
+        // SAFETY: it takes two texts.
+        unsafe { pgrx::direct_function_call_as_datum(pg_sys::pg_notify, &args) };
+    }
+    Some(())
+}
+
+fn unfinished<'t>(jobs: &'t Table, object: &Object, is_finite: bool) -> Option<Scan<'t>> {
+    let [source, consumer, object] = keys(object);
+    jobs.scan(c"_jobs_unfinished", &[source, consumer, object, Is(is_finite.into())])
+}
+
+fn keys(object: &Object) -> [Key<'_>; 3] {
+    object.each_ref().map(|name| Is(name.as_str().into()))
 }
 
 fn object(job: &Row) -> Option<Object> {

@@ -14,7 +14,7 @@ use std::ptr::null_mut;
 use pgrx::prelude::*;
 
 pub use row::{Missed, Row};
-pub use scan::Key;
+pub use scan::{Key, Scan};
 
 /// A table or an index of ours. It stays locked until the transaction ends.
 struct Relation(pg_sys::Relation);

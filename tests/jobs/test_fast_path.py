@@ -133,6 +133,52 @@ def test_it_serves_single_jobs_batches_and_empty_polls_by_itself(db, ordered):
     assert db.one(CALLS, ["_claim_jobs"]) == 1
 
 
+def queue_up(db, **options):
+    """Gives a running job, behind which `second` and `third` are parked."""
+    subscribe(db, ordered=True, **options)
+    for name, created in {"third": 3, "first": 1, "second": 2}.items():
+        send(db, name, created=created)
+    [job] = claim(db)
+    return job
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("notify", [False, True])
+def test_a_completion_passes_the_turn_to_the_first_parked_job(db, path, notify):
+    job, listener = queue_up(db, notify=notify), db.another()
+    listener.sql("LISTEN webhook_jobs")
+    with db.transaction():
+        db.sql("SET track_functions = 'pl'")
+        finish(db, path, job)
+        assert db.one(CALLS, ["_pass_turn"]) == (path == "ruled")
+    due = "SELECT event_id, followed FROM webhook._jobs WHERE next_attempt_at = created_at"
+    assert db.sql(due) == [("second", True)]
+    db.sql("NOTIFY webhook_jobs, 'end'")
+    heard = [note.payload for note in listener.conn.notifies(timeout=60, stop_after=1 + notify)]
+    assert heard == ["c"] * notify + ["end"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("ending", "heir"), [("ROLLBACK", "second"), ("COMMIT", "third")])
+def test_the_turn_waits_for_a_parked_job_that_is_being_cancelled(db, path, ending, heir):
+    job, other = queue_up(db), db.another()
+    other.sql("BEGIN")
+    assert other.one("SELECT webhook.cancel_jobs('c', 'stripe', 'second')") == 1
+    finished = db.blocked(lambda: finish(db, path, job))
+    other.sql(ending)
+    finished.result()
+    assert ids(claim(db)) == [heir]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_an_old_snapshot_cannot_pass_the_turn_to_a_cancelled_job(db, path):
+    job = queue_up(db)
+    db.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.another().sql("SELECT webhook.cancel_jobs('c', 'stripe', 'second')")
+    with raises("40001"):
+        finish(db, path, job)
+
+
 @pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
 def test_a_claim_that_cannot_see_new_commits_is_left_to_sql(db, level):
     send(db, "a")
