@@ -45,8 +45,14 @@ mod tests {
 
     #[pg_test]
     fn an_ordinary_body_needs_no_jsonb_in() {
-        let body = r#"{"id": "é\n", "data": {"amount": -25, "lines": [true, null, {}]}}"#;
-        assert!(crate::jsonb::of_plain(body.as_bytes()).is_some());
+        for body in [
+            r#"{"id": "é", "data": {"amount": -25, "lines": [true, null, {}]}}"#,
+            r#"{"\u00e9\n": "\ud83d\ude00 \/"}"#,
+            "[9223372036854775807, -9223372036854775808]",
+            " 1\r\n",
+        ] {
+            assert!(crate::jsonb::of_plain(body.as_bytes()).is_some(), "{body}");
+        }
     }
 
     #[pg_test]

@@ -40,8 +40,8 @@ $$;
 
 -- Parks the due jobs of an object that come after `ahead`, which the caller has locked.
 --
--- It locks them all before it parks any, so that rivals get no share. _take_object would lock theirs
--- too, and a row that two have locked leaves index entries that every claim visits until a vacuum.
+-- It locks up to `most` before it parks any, so that rivals seldom get a share. _take_object would lock
+-- theirs too, and a row that two have locked leaves index entries that every claim visits until a vacuum.
 -- They are parked one by one, since `event_id = ANY` can be planned as a walk over the whole source.
 CREATE FUNCTION webhook._park_behind(ahead webhook._jobs, clock timestamptz, most int) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -148,7 +148,8 @@ BEGIN
 END
 $$;
 
--- For a followed job that is no longer running or pending, or that has just failed.
+-- For a followed job that is no longer running or pending, or that has just failed. src/jobs/turns.rs
+-- repeats this, with the routines that it calls, for a job that is done.
 CREATE FUNCTION webhook._pass_turn(source text, consumer text, object_id text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET enable_incremental_sort = off AS $$

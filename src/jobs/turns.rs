@@ -1,4 +1,5 @@
-//! The simplest case of `sql/jobs/turns.sql`: all other jobs of the object are parked behind this one.
+//! The simplest cases of `sql/jobs/turns.sql`: starting a job when all others of its object are parked
+//! behind it, and passing its turn to one that nobody holds.
 
 use std::panic::AssertUnwindSafe;
 
