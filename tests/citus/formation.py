@@ -1,9 +1,13 @@
 """A Citus coordinator and its workers, on loopback."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from uuid import uuid4
 
+from psycopg.errors import ObjectInUse
+
 from support.cluster import Cluster
+from support.database import wait_until
 
 SETTINGS = {
     "shared_preload_libraries": "citus",
@@ -26,6 +30,14 @@ def worker_of(db, source):
     query = """SELECT nodeport FROM pg_dist_shard_placement
                WHERE shardid = get_shard_id_for_distribution_column('webhook.events', %s::text)"""
     return db.one(query, source)
+
+
+def _dropped(admin, name):
+    """FORCE ends the sessions that are there, but not one that Citus starts meanwhile."""
+    with suppress(ObjectInUse):
+        admin.sql(f"DROP DATABASE {name} WITH (FORCE)")
+        return True
+    return False
 
 
 class Formation(ExitStack):
@@ -58,7 +70,7 @@ class Formation(ExitStack):
         db.close()
         for node in (self.coordinator, *self.workers):
             with node.database() as admin:
-                admin.sql(f"DROP DATABASE {db.name} WITH (FORCE)")
+                wait_until(partial(_dropped, admin, db.name))
 
     def _create(self, node, name):
         with node.database() as admin:
