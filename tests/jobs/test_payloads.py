@@ -6,8 +6,6 @@ import random
 import pytest
 
 from editions import oddities
-from support.deliveries import SECRET
-from support.editions import install
 from support.jobs import subscribe
 
 pytestmark = pytest.mark.once
@@ -41,16 +39,8 @@ EDGES = {
 }
 
 
-@pytest.fixture
-def db(new_database):
-    db = new_database()
-    install(db, "native")
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
-    subscribe(db)
-    return db
-
-
 def differing(db, bodies):
+    subscribe(db)
     db.sql(
         """SELECT webhook.recover_event('stripe', body, number::text)
            FROM unnest(%s::bytea[]) WITH ORDINALITY AS bodies (body, number)""",
