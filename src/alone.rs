@@ -17,25 +17,19 @@ struct Suspect {
 
 thread_local! {
     static WARNED: Cell<bool> = const { Cell::new(false) };
-    static CAME_FIRST: Cell<bool> = const { Cell::new(false) };
     static SUSPECT: RefCell<Option<Suspect>> = const { RefCell::new(None) };
 }
 
-pub fn procedure_starts() {
-    CAME_FIRST.set(!WARNED.get() && next_command() == 0);
+#[pg_extern(sql = false)]
+fn may_warn() -> bool {
+    !WARNED.get() && next_command() == 0
 }
 
 #[pg_extern(sql = false)]
-pub fn may_warn() -> bool {
-    CAME_FIRST.get()
-}
-
-#[pg_extern(sql = false)]
-pub fn warn_if_alone(source: &str) -> bool {
+fn warn_if_alone(source: &str) {
     // SAFETY: this only reads a global of the backend.
     let subtransaction = unsafe { pg_sys::GetCurrentSubTransactionId() };
     SUSPECT.set(Some(Suspect { source: source.into(), command: next_command(), subtransaction }));
-    true
 }
 
 pub fn before_commit() {
@@ -60,7 +54,6 @@ pub fn undo(subtransaction: SubTransactionId) {
 }
 
 pub fn forget() {
-    CAME_FIRST.set(false);
     SUSPECT.set(None);
 }
 

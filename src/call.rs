@@ -1,6 +1,6 @@
 //! Calls of our SQL functions whose errors must reach the client as they are.
 //!
-//! pgrx turns a SQLSTATE that it does not know, such as WH409, into XX000. So a call is prepared
+//! pgrx turns a SQLSTATE that it does not know, such as WH500, into XX000. So a call is prepared
 //! under pgrx's guard and made outside it.
 
 use std::ffi::CStr;
@@ -40,15 +40,14 @@ impl Call {
         }
     }
 
-    /// `rows` is where a set-returning function leaves its result. Any other result is dropped.
+    /// Its result is dropped.
     ///
     /// # Safety
     ///
     /// An error jumps past the Rust frames above, so none may hold a value with a destructor.
-    pub unsafe fn make(self, rows: *mut pg_sys::Node) {
+    pub unsafe fn make(self) {
         // SAFETY: `of` has filled in the rest, and the function is not strict.
         unsafe {
-            (*self.0).resultinfo = rows;
             if let Some(function) = (*(*self.0).flinfo).fn_addr {
                 function(self.0);
             }

@@ -3,12 +3,6 @@
 use pgrx::Internal;
 use pgrx::prelude::*;
 
-/// A table's rows may then be on other servers, where only a statement reaches them.
-pub fn is_loaded() -> bool {
-    // SAFETY: the name is a C string.
-    !unsafe { pg_sys::GetConfigOption(c"citus.version".as_ptr(), true, false) }.is_null()
-}
-
 /// A planner support function. Citus crashes the coordinator when it routes a call by NULL, so this
 /// turns a NULL first argument into `''`, which is no source either.
 #[pg_extern(sql = false)]

@@ -34,7 +34,7 @@ unsafe extern "C-unwind" fn transaction_ends(event: pg_sys::XactEvent::Type, _ar
     // SAFETY: no value here has a destructor, so the error may jump past this frame.
     unsafe {
         if let Some(refusal) = pgrx::pgrx_extern_c_guard(|| end(event)) {
-            refusal.make(std::ptr::null_mut());
+            refusal.make();
         }
     }
 }

@@ -12,9 +12,8 @@ thread_local! {
 
 /// Makes this transaction commit synchronously, whatever the caller sets before or after.
 #[pg_extern(sql = false)]
-pub fn commit_durably() -> bool {
+fn commit_durably() {
     WANTED.set(true);
-    true
 }
 
 pub fn before_commit() {
@@ -32,7 +31,7 @@ pub fn forget() {
 /// After a restart or a cancelled wait, an event can be visible on the primary alone. Answering
 /// 200 to its retry would lose it in a failover, and a duplicate may have no commit to wait in.
 #[pg_extern(sql = false)]
-fn await_standbys() -> bool {
+fn await_standbys() {
     turn_synchronous_commit_on();
     // SAFETY: SyncRepWaitForLSN expects interrupts to be held, and answers a cancel by itself.
     let flushed = unsafe {
@@ -53,7 +52,6 @@ fn await_standbys() -> bool {
             "Answer 500, so that the provider tries again.",
         );
     }
-    true
 }
 
 fn standbys_lack(position: pg_sys::XLogRecPtr) -> bool {

@@ -6,6 +6,7 @@
 use pgrx::pg_guard;
 
 mod alone;
+mod cache;
 mod call;
 mod citus;
 mod commit;
@@ -13,19 +14,13 @@ mod condition;
 mod convert;
 mod durable;
 mod guard;
-mod jobs;
-mod jsonb;
 mod lock;
 mod log;
-mod once;
 mod open;
 mod pending;
-mod quick;
-mod result_set;
 mod secrets;
 mod source;
 mod spi;
-mod table;
 mod verify;
 
 pgrx::pg_module_magic!(name, version);

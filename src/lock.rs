@@ -4,6 +4,7 @@
 //! of two releases run side by side during an update, so every key here is frozen.
 
 use std::cell::RefCell;
+use std::ffi::CStr;
 
 use pgrx::pg_sys::{Oid, RowExclusiveLock as USE, ShareLock as HOLD};
 use pgrx::prelude::*;
@@ -11,8 +12,7 @@ use pgrx::prelude::*;
 /// A transaction that touches more sources than this takes one wider lock, so that a load over
 /// many of them cannot fill PostgreSQL's lock table.
 const MAX_SOURCE_LOCKS: usize = 64;
-/// These three are on our schema. Release 0.1.0 spread its sources over the first 256.
-const FORMER_SOURCE_LOCKS: u16 = 256;
+/// These two are on our schema.
 const GUARD_LOCK: u16 = 257;
 const MANY_SOURCES_LOCK: u16 = 258;
 
@@ -20,39 +20,22 @@ thread_local! {
     static TOUCHED: RefCell<Vec<(Oid, u16)>> = const { RefCell::new(Vec::new()) };
 }
 
+/// The lock on the table is the one that a change to every source waits for.
 pub fn use_source(source: &str) {
-    // SAFETY: a transaction is open.
-    unsafe { pg_sys::LockRelationOid(sources_table(), pg_sys::RowShareLock as i32) };
+    lock_sources_table(pg_sys::RowShareLock);
     take(own_lock(source).unwrap_or_else(|| (schema(), MANY_SOURCES_LOCK)), USE);
 }
 
 #[pg_extern(sql = false)]
-fn wait_for_ingest(source: &str) -> bool {
-    let Some(lock) = own_lock(source) else { return wait_for_all_ingest() };
+fn wait_for_ingest(source: &str) {
+    let Some(lock) = own_lock(source) else { return lock_sources_table(pg_sys::ExclusiveLock) };
     take(lock, HOLD);
     take((schema(), MANY_SOURCES_LOCK), HOLD);
-    wait_for_former_release();
-    true
 }
 
-#[pg_extern(sql = false)]
-fn wait_for_all_ingest() -> bool {
+fn lock_sources_table(mode: u32) {
     // SAFETY: a transaction is open.
-    unsafe { pg_sys::LockRelationOid(sources_table(), pg_sys::ExclusiveLock as i32) };
-    wait_for_former_release();
-    true
-}
-
-/// A call that waited for the update goes on in the old library. No new one can start there.
-fn wait_for_former_release() {
-    let schema = schema();
-    for lock in 1..=FORMER_SOURCE_LOCKS {
-        take((schema, lock), HOLD);
-        // SAFETY: we hold this lock.
-        unsafe {
-            pg_sys::UnlockDatabaseObject(pg_sys::NamespaceRelationId, schema, lock, HOLD as i32)
-        };
-    }
+    unsafe { pg_sys::LockRelationOid(relation(c"_sources"), mode as i32) };
 }
 
 pub fn use_guards() {
@@ -60,18 +43,17 @@ pub fn use_guards() {
 }
 
 #[pg_extern(sql = false)]
-fn wait_for_repeats() -> bool {
+fn wait_for_repeats() {
     take((schema(), GUARD_LOCK), HOLD);
-    true
 }
 
 pub fn forget() {
     TOUCHED.with_borrow_mut(Vec::clear);
 }
 
-pub fn sources_table() -> Oid {
+pub fn relation(name: &CStr) -> Oid {
     // SAFETY: a transaction is open, and the name is a C string.
-    unsafe { pg_sys::get_relname_relid(c"_sources".as_ptr(), schema()) }
+    unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema()) }
 }
 
 fn schema() -> Oid {

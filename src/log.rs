@@ -21,9 +21,8 @@ pub fn watch() {
 }
 
 #[pg_extern(sql = false)]
-pub fn hide_statement() -> bool {
+pub fn hide_statement() {
     HIDDEN.set(Some(statement()));
-    true
 }
 
 fn statement() -> pg_sys::TimestampTz {

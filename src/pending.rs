@@ -49,20 +49,18 @@ thread_local! {
 
 /// `kind` is `duplicate` or a rejection's reason.
 #[pg_extern(sql = false)]
-fn count(source: String, kind: String, secret_id: Option<i64>) -> bool {
+fn count(source: String, kind: String, secret_id: Option<i64>) {
     let last_at = i64::from(convert::now());
     let key =
         Key { source, kind, secret_id: secret_id.unwrap_or(0), hour: last_at / MICROS_PER_HOUR };
     add_here(Pending { counts: [(key, Count { calls: 1, last_at })].into(), ..Pending::default() });
-    true
 }
 
 #[pg_extern(sql = false)]
-pub fn await_confirmation(source: &str, events: i32) -> bool {
+fn await_confirmation(source: &str, events: i32) {
     let events = unconfirmed_events().saturating_add(events);
     let unconfirmed = Some(Unconfirmed { events, source: source.to_owned() });
     add_here(Pending { unconfirmed, ..Pending::default() });
-    true
 }
 
 #[pg_extern(sql = false)]

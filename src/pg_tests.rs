@@ -44,18 +44,6 @@ mod tests {
     }
 
     #[pg_test]
-    fn an_ordinary_body_needs_no_jsonb_in() {
-        for body in [
-            r#"{"id": "é", "data": {"amount": -25, "lines": [true, null, {}]}}"#,
-            r#"{"\u00e9\n": "\ud83d\ude00 \/"}"#,
-            "[9223372036854775807, -9223372036854775808]",
-            " 1\r\n",
-        ] {
-            assert!(crate::jsonb::of_plain(body.as_bytes()).is_some(), "{body}");
-        }
-    }
-
-    #[pg_test]
     fn a_condition_is_printed_in_full() -> Result<()> {
         Spi::run(
             "CREATE TYPE public.mood AS ENUM ('paid'); CREATE TABLE public.t (\"S\" public.mood)",

@@ -100,13 +100,28 @@ pub struct Rows<'c> {
 impl Rows<'_> {
     /// The value in a row (from 0) and column (from 1). `None` if it is NULL or there is no such row.
     pub fn get<T: FromDatum + IntoDatum + 'static>(&self, row: usize, column: i32) -> Option<T> {
+        self.read(row, column, |kind| kind == T::type_oid())
+    }
+
+    /// The content of a value of any type of variable length.
+    pub fn bytes(&self, row: usize, column: i32) -> Option<Vec<u8>> {
+        // SAFETY: the oid is a type's.
+        self.read(row, column, |kind| unsafe { pg_sys::get_typlen(kind) } == -1)
+    }
+
+    fn read<T: FromDatum>(
+        &self,
+        row: usize,
+        column: i32,
+        fits: fn(pg_sys::Oid) -> bool,
+    ) -> Option<T> {
         if self.table.is_null() || row >= self.count {
             return None;
         }
         // SAFETY: the table is alive, the row is in range, and the column's type is checked.
         unsafe {
             let (tuple, columns) = (*(*self.table).vals.add(row), (*self.table).tupdesc);
-            assert_eq!(pg_sys::SPI_gettypeid(columns, column), T::type_oid());
+            assert!(fits(pg_sys::SPI_gettypeid(columns, column)));
             let mut is_null = false;
             let datum = pg_sys::SPI_getbinval(tuple, columns, column, &mut is_null);
             T::from_datum(datum, is_null)

@@ -1,7 +1,7 @@
 //! The functions that touch no table. They are declared in `sql/native/verify.sql`.
 
 use pgrx::prelude::*;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use webhook_ledger_core::{self as ledger_core, Headers};
 
 use crate::convert::{self, JsonbText};
@@ -40,17 +40,9 @@ fn sign(
 
 #[pg_extern(sql = false)]
 fn headers(sig: &str, names: Vec<Option<String>>) -> JsonbText {
-    JsonbText(Value::from(pick_headers(Some(sig), names.iter().flatten())).to_string())
-}
-
-pub fn pick_headers<'a>(
-    sig: Option<&str>,
-    names: impl Iterator<Item = &'a String>,
-) -> Map<String, Value> {
-    let Ok(headers) = Headers::parse(sig) else { return Map::new() };
-    names
-        .filter_map(|name| Some((name.to_ascii_lowercase(), headers.get(&[name])?.into())))
-        .collect()
+    let headers = Headers::parse(Some(sig)).ok();
+    let pick = |name: &String| Some((name.to_ascii_lowercase(), headers.as_ref()?.get(&[name])?));
+    JsonbText(Value::from_iter(names.iter().flatten().filter_map(pick)).to_string())
 }
 
 #[pg_extern(sql = false)]

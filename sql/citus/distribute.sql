@@ -1,6 +1,6 @@
 -- Sharding on Citus. Nothing here runs, or is needed, on a single server.
 
-CREATE FUNCTION webhook._check_citus() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_citus() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     node record;
@@ -33,12 +33,11 @@ BEGIN
             DETAIL = 'Triggers keep the ledger append-only.',
             HINT = 'Run ALTER SYSTEM SET citus.enable_unsafe_triggers = on and SELECT pg_reload_conf() on every node.';
     END LOOP;
-    RETURN true;
 END
 $$;
 
 -- A call inside a transaction runs on the coordinator. These two act for it on the workers.
-CREATE FUNCTION webhook._commit_shard_durably() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._commit_shard_durably() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhook._commit_durably();
@@ -46,7 +45,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._hold_ingest_here() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._hold_ingest_here() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhook._wait_for_ingest(new.source);
@@ -55,7 +54,7 @@ END
 $$;
 
 -- Citus leaves a table's rows behind on the coordinator, where erase_body could not reach them.
-CREATE FUNCTION webhook._drop_local_rows(tbl regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._drop_local_rows(tbl regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_kept boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tbl AND tgname = 'keep_rows');
@@ -67,13 +66,12 @@ BEGIN
     IF is_kept THEN
         EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER keep_rows', tbl);
     END IF;
-    RETURN true;
 END
 $$;
 
 -- The tables that are still to be placed, in the order to place them. `shard_by` is NULL for
 -- one that every node has whole. Any other table stays on the coordinator.
-CREATE FUNCTION webhook._unplaced_tables() RETURNS TABLE (tbl regclass, shard_by text, beside regclass)
+CREATE OR REPLACE FUNCTION webhook._unplaced_tables() RETURNS TABLE (tbl regclass, shard_by text, beside regclass)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT c.oid, rule.shard_by, nullif(rule.beside, c.oid)
     FROM pg_class c,
@@ -88,14 +86,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ORDER BY rule.rank, rule.beside <> c.oid, c.relname
 $$;
 
-CREATE FUNCTION webhook._place_tables() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._place_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tables regclass[] := ARRAY(SELECT tbl FROM webhook._unplaced_tables());
     unplaced record;
 BEGIN
     IF tables = '{}' THEN
-        RETURN false;
+        RETURN;
     END IF;
     PERFORM webhook._needs_read_committed('distribute');
     EXECUTE format('LOCK %s', array_to_string(tables, ', '));
@@ -108,15 +106,13 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM webhook._drop_local_rows(t) FROM unnest(tables) t;
-    RETURN true;
 END
 $$;
 
--- Citus crashes on a routed call with a NULL source, so we route the functions that are kept from
--- having one. It routes no CALL inside a transaction: a procedure is routed by the private function
--- that it calls. Each statement under that one must name its source by a value in the default
--- collation, or Citus takes it for another source.
-CREATE FUNCTION webhook._route_calls() RETURNS boolean
+-- Routes the functions that routing.sql has marked. A private one is routed even inside a transaction.
+-- Each statement under that one must name its source by a value in the default collation, or Citus
+-- takes it for another source.
+CREATE OR REPLACE FUNCTION webhook._route_calls() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     routine record;
@@ -130,11 +126,10 @@ BEGIN
         PERFORM pg_catalog.create_distributed_function(
             routine.signature, '$1', colocate_with => 'webhook.events', force_delegation => nullif(routine.is_private, false));
     END LOOP;
-    RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION webhook.distribute() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.distribute() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_first boolean := NOT webhook._is_distributed('webhook.events');

@@ -1,6 +1,6 @@
 -- Citus cannot run view _accepted, which looks into a shard for each row of a replicated table.
 
-CREATE FUNCTION webhook._accepted_on_shards() RETURNS SETOF webhook._accepted
+CREATE OR REPLACE FUNCTION webhook._accepted_on_shards() RETURNS SETOF webhook._accepted
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     day_start timestamptz := webhook._day_start();
@@ -23,7 +23,7 @@ END
 $$;
 
 -- Each node does this for itself. It does not wait for an update, which does the same as it ends.
-CREATE FUNCTION webhook._count_on_shards() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._count_on_shards() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
 DECLARE
     propagation text := current_setting('citus.enable_ddl_propagation');
@@ -36,6 +36,5 @@ BEGIN
         SELECT a.* FROM webhook._accepted_on_shards() a, pg_namespace n WHERE n.nspname = 'webhook')
     SELECT source COLLATE "C", secret_id, last_at, in_a_day FROM counted;
     PERFORM set_config('citus.enable_ddl_propagation', propagation, true);
-    RETURN true;
 END
 $$;

@@ -1,6 +1,6 @@
 -- Reading a user's table, always with the caller's own rights.
 
-CREATE FUNCTION webhook._user_column(tbl regclass, column_name name) RETURNS pg_catalog.pg_attribute
+CREATE OR REPLACE FUNCTION webhook._user_column(tbl regclass, column_name name) RETURNS pg_catalog.pg_attribute
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     attribute pg_attribute;
@@ -17,7 +17,7 @@ END
 $$;
 
 -- With row_security off, a policy that would hide rows raises an error instead.
-CREATE FUNCTION webhook._audit(tbl regclass, id_column name, amount_column name, condition text)
+CREATE OR REPLACE FUNCTION webhook._audit(tbl regclass, id_column name, amount_column name, condition text)
 RETURNS TABLE (id text, copies bigint, excess_amount numeric)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET row_security = off SET standard_conforming_strings = on AS $$
@@ -37,7 +37,7 @@ END
 $$;
 
 -- No search_path of its own: only_when means what it would in the caller's own query.
-CREATE FUNCTION webhook.audit_table(
+CREATE OR REPLACE FUNCTION webhook.audit_table(
     tbl regclass, id_column name, amount_column name DEFAULT NULL, only_when text DEFAULT NULL
 ) RETURNS TABLE (id text, copies bigint, excess_amount numeric)
 LANGUAGE sql STABLE AS $$

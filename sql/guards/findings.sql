@@ -1,6 +1,6 @@
 -- What doctor() says of guards.
 
-CREATE FUNCTION webhook._doctor_guards() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_guards() RETURNS SETOF webhook._finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     start_over text := 'Call webhook.unguard_table(), then guard and import it again.';

@@ -2,10 +2,10 @@
 
 -- Never fires. A trigger on this function ties a guard to a table and its id column, through
 -- renames and dumps, and only an administrator may create one.
-CREATE FUNCTION webhook._guard_anchor() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._guard_anchor() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS 'BEGIN RETURN NULL; END';
 
-CREATE VIEW webhook._anchored_guards AS
+CREATE OR REPLACE VIEW webhook._anchored_guards AS
 SELECT t.tgrelid::regclass AS tbl, a.attname AS id_column, a.atttypid AS id_type, g.*
 FROM pg_catalog.pg_trigger t
 JOIN pg_catalog.pg_attribute a ON a.attrelid = t.tgrelid AND a.attnum = t.tgattr[0]
@@ -13,7 +13,7 @@ JOIN webhook._guards g ON t.tgargs = convert_to(g.guard_id::text, 'UTF8') || '\x
 WHERE t.tgname = 'webhook_ledger_guard' AND t.tgfoid = 'webhook._guard_anchor'::regproc;
 
 -- The trigger casts the id to text as the extension's owner. A user could write any other type's cast.
-CREATE FUNCTION webhook._is_id_type(type oid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._is_id_type(type oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce(nullif(t.typbasetype, 0), t.oid) = ANY ('{text, varchar, bpchar, uuid, int2, int4, int8}'::regtype[])
@@ -22,7 +22,7 @@ END
 $$;
 
 -- The guard of a table or of its parent, as a row's text. STABLE, to keep the snapshot of src/guard.rs.
-CREATE FUNCTION webhook._guard_settings(tbl oid, guard_id uuid) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._guard_settings(tbl oid, guard_id uuid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 BEGIN
@@ -35,7 +35,7 @@ END
 $$;
 
 -- A digest of an id and its row's primary key. Without a primary key, all rows of an id are alike.
-CREATE FUNCTION webhook._row_key(tbl regclass, id text, the_row anyelement) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._row_key(tbl regclass, id text, the_row anyelement) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO' AS $$
 DECLARE
     key text;
@@ -50,7 +50,7 @@ END
 $$;
 
 -- Whether a row that an UPDATE brings into only_when is one that left it. It may then leave again.
-CREATE FUNCTION webhook._end_absence(guard webhook._anchored_guards, key bytea) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._end_absence(guard webhook._anchored_guards, key bytea) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     place tid;
@@ -67,7 +67,7 @@ END
 $$;
 
 -- Whether this transaction made a row that it has just changed. Subtransactions have later numbers.
-CREATE FUNCTION webhook._is_own_row(made_by xid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._is_own_row(made_by xid) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ours bigint := pg_current_xact_id()::text;
@@ -87,20 +87,22 @@ $$;
 
 -- Its arguments are the guard's id and what became of the row: it arrives in only_when, leaves it,
 -- was held there and is being changed or deleted, or is the first of its partition.
-CREATE FUNCTION webhook._guard_row() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._guard_row() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    guard webhook._anchored_guards :=
-        webhook._current_guard(TG_RELID, TG_ARGV[0]::uuid, false)::webhook._anchored_guards;
+    guard webhook._anchored_guards;
     change text := TG_ARGV[1];
-    in_partition boolean := TG_RELID <> guard.tbl;
+    in_partition boolean;
     the_row record;
     id text COLLATE "C";
     is_own boolean;
     is_repeat boolean;
     arrived boolean := change = 'arrives';
 BEGIN
+    PERFORM webhook._check_rights();
+    guard := webhook._current_guard(TG_RELID, TG_ARGV[0]::uuid, false)::webhook._anchored_guards;
+    in_partition := TG_RELID <> guard.tbl;
     IF guard.guard_id IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has the triggers of a guard that does not exist', TG_RELID::regclass),

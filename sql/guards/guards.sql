@@ -1,6 +1,6 @@
 -- Putting a guard on a table, and enforcing it. The caller's own rights make the triggers.
 
-CREATE VIEW webhook.guard_repeats AS
+CREATE OR REPLACE VIEW webhook.guard_repeats AS
 SELECT g.tbl, r.id, r.seen_at
 FROM (SELECT guard_id, id, seen_at FROM webhook._guard_repeats
       UNION ALL
@@ -9,7 +9,7 @@ FROM (SELECT guard_id, id, seen_at FROM webhook._guard_repeats
 JOIN webhook._anchored_guards g USING (guard_id);
 COMMENT ON VIEW webhook.guard_repeats IS 'each repeat that a guard has let through';
 
-CREATE VIEW webhook.guarded_tables AS
+CREATE OR REPLACE VIEW webhook.guarded_tables AS
 SELECT tbl, state, imported,
        (SELECT count(*) FROM webhook.guard_repeats r WHERE r.tbl = g.tbl) AS repeats_seen,
        (SELECT count(*) FROM webhook._guard_ids i WHERE i.guard_id = g.guard_id AND NOT i.fits) AS unfit_ids,
@@ -17,7 +17,7 @@ SELECT tbl, state, imported,
 FROM webhook._anchored_guards g;
 COMMENT ON VIEW webhook.guarded_tables IS 'each guarded table: observing, imported or enforcing';
 
-CREATE FUNCTION webhook._check_guardable(tbl regclass, id_column name) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_guardable(tbl regclass, id_column name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     id pg_attribute := webhook._user_column(tbl, id_column);
@@ -47,19 +47,18 @@ BEGIN
             MESSAGE = format('permission denied for table %s', tbl),
             HINT = 'A guard takes SELECT and TRIGGER on the table, and only its owner can remove one.';
     END IF;
-    RETURN true;
 END
 $$;
 
 -- Runs DDL without queueing the table's writers behind it while it waits for its lock.
-CREATE FUNCTION webhook._alter_briefly(tbl regclass, statements text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._alter_briefly(tbl regclass, statements text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET lock_timeout = '100ms' SET standard_conforming_strings = on AS $$
 BEGIN
     FOR attempt IN 1 .. 120 LOOP
         BEGIN
             EXECUTE statements;
-            RETURN true;
+            RETURN;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             PERFORM pg_sleep(0.4);
         END;
@@ -70,7 +69,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._guard_triggers(
+CREATE OR REPLACE FUNCTION webhook._guard_triggers(
     tbl regclass, id_column name, guard_id uuid, repeat_when text, new_condition text, old_condition text
 ) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -97,10 +96,11 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._add_guard(guard_id uuid, repeat_when text, source text, action text, condition text)
-RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._add_guard(guard_id uuid, repeat_when text, source text, action text, condition text)
+RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     IF source IS NOT NULL THEN
         PERFORM webhook._source_in_use(source);
     END IF;
@@ -109,11 +109,10 @@ BEGIN
     END IF;
     PERFORM webhook._make_drop_guard();
     INSERT INTO webhook._guards VALUES (guard_id, repeat_when, source, action, condition);
-    RETURN true;
 END
 $$;
 
-CREATE FUNCTION webhook._guard_table(
+CREATE OR REPLACE FUNCTION webhook._guard_table(
     tbl regclass, id_column name, repeat_when text, source text, action text,
     new_condition text, old_condition text
 ) RETURNS boolean
@@ -145,13 +144,14 @@ BEGIN
             HINT = 'Call webhook.unguard_table() first.';
     END IF;
     PERFORM webhook._add_guard(guard_id, repeat_when, source, action, new_condition);
-    RETURN webhook._alter_briefly(
+    PERFORM webhook._alter_briefly(
         tbl, webhook._guard_triggers(tbl, id_column, guard_id, repeat_when, new_condition, old_condition));
+    RETURN true;
 END
 $$;
 
 -- No search_path of its own: only_when means what it would in the caller's own query.
-CREATE FUNCTION webhook.guard_table(
+CREATE OR REPLACE FUNCTION webhook.guard_table(
     tbl regclass, id_column name, repeat_when text,
     source text DEFAULT NULL, action text DEFAULT NULL, only_when text DEFAULT NULL
 ) RETURNS boolean
@@ -163,10 +163,11 @@ COMMENT ON FUNCTION webhook.guard_table IS
     'records each id written to a table from now on, and counts repeats; false if it already does';
 
 -- Only the transaction of unguard_table ever sees the state 'leaving'.
-CREATE FUNCTION webhook._set_guard_state(guard_id uuid, state text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._set_guard_state(guard_id uuid, state text) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
+    PERFORM webhook._check_rights();
     UPDATE webhook._guards g SET state = state WHERE g.guard_id = guard_id;
     IF NOT FOUND THEN
         RETURN NULL;
@@ -179,7 +180,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.enforce_table(tbl regclass, enforce boolean DEFAULT true) RETURNS text
+CREATE OR REPLACE FUNCTION webhook.enforce_table(tbl regclass, enforce boolean DEFAULT true) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     guard webhook._anchored_guards := webhook._guard_of(tbl);

@@ -3,12 +3,13 @@
 -- It walks each partition in physical order, which needs no index. The triggers cover every row
 -- that is written, moved or deleted meanwhile, so the walk can stop where the table ended.
 
-CREATE FUNCTION webhook._guard_of(tbl regclass) RETURNS webhook._anchored_guards
+CREATE OR REPLACE FUNCTION webhook._guard_of(tbl regclass) RETURNS webhook._anchored_guards
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     guard webhook._anchored_guards;
 BEGIN
+    PERFORM webhook._check_rights();
     SELECT * INTO guard FROM webhook._anchored_guards g WHERE g.tbl = webhook._required('tbl', tbl);
     IF NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING
@@ -18,14 +19,16 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._import_position(guard_id uuid, leaf regclass) RETURNS webhook._guard_positions
+CREATE OR REPLACE FUNCTION webhook._import_position(guard_id uuid, leaf regclass) RETURNS webhook._guard_positions
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    file text := concat_ws('/', (pg_control_system()).system_identifier, pg_relation_filepath(leaf),
-                           webhook._attachment(leaf));
+    file text;
     reached webhook._guard_positions;
 BEGIN
+    PERFORM webhook._check_rights();
+    file := concat_ws('/', (pg_control_system()).system_identifier, pg_relation_filepath(leaf),
+                           webhook._attachment(leaf));
     -- Two imports of one table take turns.
     PERFORM FROM webhook._guards g WHERE g.guard_id = guard_id FOR UPDATE;
     PERFORM webhook._settle_backlog(guard_id);
@@ -40,12 +43,13 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._import_ids(guard webhook._anchored_guards, ids text[], in_file text, last_row tid)
-RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._import_ids(guard webhook._anchored_guards, ids text[], in_file text, last_row tid)
+RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     added bigint;
 BEGIN
+    PERFORM webhook._check_rights();
     IF guard.source IS NOT NULL THEN
         PERFORM webhook._insert_ids(guard, 'source', ids);
     END IF;
@@ -55,7 +59,6 @@ BEGIN
     added := webhook._insert_ids(guard, 'table', ids);
     UPDATE webhook._guards g SET imported = g.imported + added WHERE g.guard_id = guard.guard_id;
     UPDATE webhook._guard_positions p SET after_row = last_row WHERE p.guard_id = guard.guard_id AND p.file = in_file;
-    RETURN added;
 END
 $$;
 
@@ -63,7 +66,7 @@ $$;
 --
 -- Writers of these ids may wait for our commit. So a slow batch shrinks the next one, and we back off
 -- well before a deadlock could choose a writer as its victim.
-CREATE FUNCTION webhook._import_batch(tbl regclass, leaf regclass, size int, largest int) RETURNS int
+CREATE OR REPLACE FUNCTION webhook._import_batch(tbl regclass, leaf regclass, size int, largest int) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' SET row_security = off
 SET standard_conforming_strings = on SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -108,7 +111,7 @@ END
 $$;
 
 -- The tables that hold the rows.
-CREATE FUNCTION webhook._import_plan(tbl regclass, batch_size int) RETURNS regclass[]
+CREATE OR REPLACE FUNCTION webhook._import_plan(tbl regclass, batch_size int) RETURNS regclass[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF batch_size IS NULL OR batch_size < 1 THEN
@@ -120,12 +123,13 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._finish_import(tbl regclass, guard_id uuid) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._finish_import(tbl regclass, guard_id uuid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     imported bigint;
 BEGIN
+    PERFORM webhook._check_rights();
     UPDATE webhook._guards g SET state = CASE g.state WHEN 'observing' THEN 'imported' ELSE g.state END
     WHERE g.guard_id = guard_id RETURNING g.imported INTO imported;
     IF NOT FOUND THEN
@@ -134,11 +138,10 @@ BEGIN
     END IF;
     DELETE FROM webhook._guard_positions p WHERE p.guard_id = guard_id;
     RAISE NOTICE 'imported %: % ids', tbl, imported;
-    RETURN imported;
 END
 $$;
 
-CREATE PROCEDURE webhook.import_table(tbl regclass, batch_size int DEFAULT 10000)
+CREATE OR REPLACE PROCEDURE webhook.import_table(tbl regclass, batch_size int DEFAULT 10000)
 LANGUAGE plpgsql AS $$
 DECLARE
     leaves pg_catalog.regclass[] := webhook._import_plan(tbl, batch_size);

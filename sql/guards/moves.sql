@@ -4,8 +4,8 @@
 -- from a real DELETE and INSERT. A setting carries the first to the second: one for each depth of
 -- triggers, since a user's own may write the table in between.
 
-CREATE FUNCTION webhook._note_departure(guard_id uuid, id text, leaf oid, is_own boolean, deleted_in cid)
-RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._note_departure(guard_id uuid, id text, leaf oid, is_own boolean, deleted_in cid)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     place tid;
@@ -18,11 +18,10 @@ BEGIN
     END IF;
     PERFORM set_config('webhook_ledger.moving_' || pg_trigger_depth(), ARRAY[
         guard_id::text, id, extract(epoch FROM statement_timestamp())::text, leaf::text, deleted_in::text]::text, true);
-    RETURN true;
 END
 $$;
 
-CREATE FUNCTION webhook._has_moved(guard_id uuid, id text, leaf oid, changed_by xid, made_in cid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._has_moved(guard_id uuid, id text, leaf oid, changed_by xid, made_in cid) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     setting text := 'webhook_ledger.moving_' || pg_trigger_depth();

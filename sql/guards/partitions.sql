@@ -4,7 +4,7 @@
 -- user's table would run that user's functions with them.
 
 -- Names a partition's present stay in its table: attaching it again makes a new trigger.
-CREATE FUNCTION webhook._attachment(leaf regclass) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._attachment(leaf regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT format('%s/%s', tgrelid, oid) FROM pg_trigger
@@ -13,28 +13,26 @@ END
 $$;
 
 -- The table has no key, so that no writer waits here.
-CREATE FUNCTION webhook._note_covered(guard_id uuid, leaf regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._note_covered(guard_id uuid, leaf regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO webhook._guard_partitions
     SELECT guard_id, attachment FROM webhook._attachment(leaf) attachment WHERE attachment IS NOT NULL
     EXCEPT SELECT * FROM webhook._guard_partitions;
-    RETURN FOUND;
 END
 $$;
 
 -- A row in the very first place shows that its partition was empty, unless a vacuum freed that place.
-CREATE FUNCTION webhook._note_first_row(guard_id uuid, leaf regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._note_first_row(guard_id uuid, leaf regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO webhook._guard_partitions
     SELECT guard_id, attachment FROM pg_class c, webhook._attachment(leaf) attachment
     WHERE c.oid = leaf AND c.reltuples <= 0 AND attachment IS NOT NULL;
-    RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION webhook._unimported_partitions(guard webhook._anchored_guards) RETURNS SETOF regclass
+CREATE OR REPLACE FUNCTION webhook._unimported_partitions(guard webhook._anchored_guards) RETURNS SETOF regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     first_made oid;

@@ -4,7 +4,7 @@
 -- such wait and may deadlock on it, so until the guard enforces, the id goes to a backlog instead.
 
 -- An id as _guard_ids holds it.
-CREATE FUNCTION webhook._id_key(id text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._id_key(id text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE WHEN octet_length(id) <= 2048 THEN id
@@ -13,7 +13,7 @@ END
 $$;
 
 -- Records ids in one place, and gives the number that were new there.
-CREATE FUNCTION webhook._insert_ids(guard webhook._anchored_guards, place text, ids text[]) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._insert_ids(guard webhook._anchored_guards, place text, ids text[]) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     longest int := CASE WHEN guard.source IS NULL THEN 2048 ELSE 512 END;
@@ -54,7 +54,7 @@ END
 $$;
 
 -- Whether one id was new in that place. Old code must get no error that it did not get before.
-CREATE FUNCTION webhook._insert_id(guard webhook._anchored_guards, place text, id text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._insert_id(guard webhook._anchored_guards, place text, id text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     detail text;
@@ -76,7 +76,7 @@ END
 $$;
 
 -- Records one id in the order that new code does, the ledger first. True if it is a repeat.
-CREATE FUNCTION webhook._record_id(guard webhook._anchored_guards, id text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._record_id(guard webhook._anchored_guards, id text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     in_ledger boolean := false;
@@ -95,7 +95,7 @@ $$;
 --
 -- An INSERT cannot be told not to wait. A deadlock is found only while both sides wait for a lock,
 -- so we wait as briefly as PostgreSQL allows, and sleep in between.
-CREATE FUNCTION webhook._try_record_id(guard webhook._anchored_guards, id text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._try_record_id(guard webhook._anchored_guards, id text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     patience text := current_setting('lock_timeout');
@@ -115,7 +115,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._has_id(guard_id uuid, id text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._has_id(guard_id uuid, id text) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -129,7 +129,7 @@ $$;
 --
 -- An id that we can see needs no wait, even while unguard_table is deleting it. Under SERIALIZABLE
 -- a read can fail other transactions, so above READ COMMITTED we look only once we are held up.
-CREATE FUNCTION webhook._take_id(guard webhook._anchored_guards, id text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._take_id(guard webhook._anchored_guards, id text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_repeat boolean;
@@ -156,7 +156,7 @@ END
 $$;
 
 -- Records the ids of the backlog, and logs those that turn out to be repeats.
-CREATE FUNCTION webhook._settle_backlog(guard_id uuid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._settle_backlog(guard_id uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -181,6 +181,5 @@ BEGIN
             INSERT INTO webhook._guard_repeats VALUES (guard_id, entry.id, entry.seen_at);
         END IF;
     END LOOP;
-    RETURN FOUND;
 END
 $$;

@@ -1,44 +1,40 @@
 -- What an administrator does with jobs.
 
-CREATE VIEW webhook.jobs AS
+CREATE OR REPLACE VIEW webhook.jobs AS
 SELECT consumer, source, event_id, state, attempts, last_error,
        CASE next_attempt_at WHEN 'infinity' THEN created_at ELSE next_attempt_at END AS next_attempt_at,
        finished_at, object_id, created_at
 FROM webhook._jobs;
 COMMENT ON VIEW webhook.jobs IS 'every job there has been: pending, running, done, dead or cancelled';
 
-CREATE FUNCTION webhook.enqueue_jobs(consumer text, source text, since timestamptz DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.enqueue_jobs(consumer text, source text, since timestamptz DEFAULT NULL)
 RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    known webhook._sources := webhook._source_in_use(source);
-    wanted webhook._subscriptions;
     reached timestamptz := coalesce(since - interval '1 microsecond', '-infinity');
     clock timestamptz := clock_timestamp();
+    wanted webhook._subscriptions;
     event_ids text[];
+    id text COLLATE "C";
     event webhook.events;
     made bigint := 0;
 BEGIN
+    PERFORM webhook._check_rights();
+    wanted := webhook._subscription_in_use(consumer, source);
     -- An older snapshot would miss the events that subscribe() waited for.
     PERFORM webhook._needs_read_committed('enqueue_jobs');
-    wanted := webhook._subscribed(consumer, source);
-    LOOP
-        SELECT array_agg(b.event_id), max(b.received_at) INTO event_ids, reached
-        FROM (SELECT e.event_id, e.received_at FROM webhook.events e
-              WHERE e.source = known.source AND e.raw IS NOT NULL AND e.received_at > reached
-                AND webhook._takes_type(wanted.type_patterns, e.event_type)
-                AND NOT EXISTS (SELECT FROM webhook._jobs j
-                                WHERE j.source = e.source AND j.event_id = e.event_id AND j.consumer = wanted.consumer)
-              ORDER BY e.received_at FETCH FIRST 1000 ROWS WITH TIES) b;
-        EXIT WHEN event_ids IS NULL;
-        -- The lock keeps each body from being purged until its job is there to do so.
-        FOR event IN
-            SELECT * FROM webhook.events e WHERE e.source = known.source AND e.event_id = ANY (event_ids) AND e.raw IS NOT NULL
-            ORDER BY e.received_at FOR SHARE
-        LOOP
+    WHILE reached IS NOT NULL LOOP
+        SELECT * INTO reached, event_ids FROM webhook._next_events(source, reached, 'infinity');
+        FOREACH id IN ARRAY event_ids LOOP
+            PERFORM FROM webhook._jobs j WHERE j.source = source COLLATE "C" AND j.event_id = id AND j.consumer = wanted.consumer;
+            CONTINUE WHEN FOUND;
+            -- The lock keeps the body from being purged until its job is there to do so.
+            SELECT * INTO event FROM webhook.events e
+            WHERE e.source = source COLLATE "C" AND e.event_id = id AND webhook._takes_type(wanted.type_patterns, e.event_type) FOR SHARE;
+            CONTINUE WHEN event.raw IS NULL;
             -- A microsecond apart, so that jobs of one instant keep the order in which they arrived.
-            made := made + webhook._make_job(wanted, event, clock + made * interval '1 microsecond')::int;
+            made := made + webhook._make_jobs(ARRAY[wanted], clock + made * interval '1 microsecond', event);
         END LOOP;
     END LOOP;
     RETURN made;
@@ -47,7 +43,7 @@ $$;
 COMMENT ON FUNCTION webhook.enqueue_jobs IS 'makes the jobs that past events lack; gives the count';
 
 -- Moves dead jobs to pending or cancelled. A pending job can be cancelled, but only by its id.
-CREATE FUNCTION webhook._move_jobs(consumer text, source text, event_id text, state text)
+CREATE OR REPLACE FUNCTION webhook._move_jobs(consumer text, source text, event_id text, state text)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
@@ -57,7 +53,14 @@ DECLARE
     moved webhook._jobs;
     total bigint := 0;
 BEGIN
-    PERFORM webhook._subscribed(consumer, source);
+    IF source IS NULL THEN
+        PERFORM FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" LIMIT 1;
+    ELSE
+        PERFORM FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" AND s.source IN (source, '');
+    END IF;
+    IF NOT FOUND THEN
+        PERFORM webhook._refuse_consumer(consumer, source);
+    END IF;
     FOR moved IN
         UPDATE webhook._jobs j
         SET state = state,
@@ -82,19 +85,21 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.requeue_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.requeue_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN webhook._move_jobs(consumer, source, event_id, 'pending');
 END
 $$;
 COMMENT ON FUNCTION webhook.requeue_jobs IS 'gives dead jobs a fresh set of attempts; gives the count';
 
-CREATE FUNCTION webhook.cancel_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.cancel_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN webhook._move_jobs(consumer, source, event_id, 'cancelled');
 END
 $$;

@@ -1,40 +1,60 @@
 -- Running done jobs again, after a handler's bug.
 
-CREATE FUNCTION webhook.replay_jobs(
-    consumer text, source text, since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, event_id text DEFAULT NULL
-) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+-- Whether the event has a body and a done job, which is then pending again.
+CREATE OR REPLACE FUNCTION webhook._replay_job(consumer text, source text, event_id text, since timestamptz, until timestamptz)
+RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    name text COLLATE "C" := (webhook._source_in_use(source)).source;
-    wanted webhook._subscriptions := webhook._subscribed(consumer, source);
-    id text COLLATE "C";
-    done_at timestamptz;
-    clock timestamptz;
+    is_wanted boolean;
+    job webhook._jobs;
+    clock timestamptz := clock_timestamp();
+BEGIN
+    SELECT * INTO job FROM webhook._jobs j WHERE j.source = source AND j.event_id = event_id AND j.consumer = consumer;
+    IF job.state IS DISTINCT FROM 'done' THEN
+        RETURN false;
+    END IF;
+    -- The lock keeps the body from being purged until its job is there to do so.
+    SELECT e.raw IS NOT NULL AND e.received_at >= since AND e.received_at < until INTO is_wanted
+    FROM webhook.events e WHERE e.source = source AND e.event_id = event_id FOR SHARE;
+    UPDATE webhook._jobs j SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL
+    WHERE j.source = source AND j.event_id = event_id AND j.consumer = consumer AND j.finished_at = job.finished_at AND is_wanted;
+    IF FOUND THEN
+        INSERT INTO webhook._replays VALUES (source, event_id, consumer, clock, job.finished_at);
+    END IF;
+    RETURN FOUND;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION webhook.replay_jobs(
+    consumer text, source text, since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, event_id text DEFAULT NULL
+) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    wanted webhook._subscriptions;
+    reached timestamptz;
+    event_ids text[] := ARRAY[event_id];
+    id text;
     replayed bigint := 0;
 BEGIN
+    PERFORM webhook._check_rights();
+    wanted := webhook._subscription_in_use(consumer, source);
     IF since IS NULL AND event_id IS NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'replay_jobs needs since or event_id',
             HINT = 'Say from when the handler was wrong. To replay everything, pass since => ''-infinity''.';
     END IF;
-    -- The lock keeps each body from being purged until its job is there to do so.
-    FOR id IN
-        SELECT e.event_id FROM webhook.events e
-        WHERE e.source = name AND e.raw IS NOT NULL AND (event_id IS NULL OR e.event_id = event_id COLLATE "C")
-          AND e.received_at >= coalesce(since, '-infinity') AND e.received_at < coalesce(until, 'infinity')
-          AND EXISTS (SELECT FROM webhook._jobs j WHERE j.source = name AND j.event_id = e.event_id
-                                                    AND j.consumer = wanted.consumer AND j.state = 'done')
-        ORDER BY e.received_at FOR SHARE
+    since := coalesce(since, '-infinity');
+    until := coalesce(until, 'infinity');
+    reached := since - interval '1 microsecond';
     LOOP
-        SELECT j.finished_at INTO done_at FROM webhook._jobs j
-        WHERE j.source = name AND j.event_id = id AND j.consumer = wanted.consumer AND j.state = 'done' FOR NO KEY UPDATE;
-        CONTINUE WHEN NOT FOUND;
-        clock := clock_timestamp();
-        UPDATE webhook._jobs j SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL
-        WHERE j.source = name AND j.event_id = id AND j.consumer = wanted.consumer;
-        INSERT INTO webhook._replays VALUES (name, id, wanted.consumer, clock, done_at);
-        replayed := replayed + 1;
+        IF event_id IS NULL THEN
+            SELECT * INTO reached, event_ids FROM webhook._next_events(source, reached, until);
+        END IF;
+        FOREACH id IN ARRAY event_ids LOOP
+            replayed := replayed + webhook._replay_job(consumer, source, id, since, until)::int;
+        END LOOP;
+        EXIT WHEN event_id IS NOT NULL OR reached IS NULL;
     END LOOP;
     IF replayed > 0 THEN
         PERFORM webhook._wake(wanted);

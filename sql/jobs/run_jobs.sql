@@ -4,7 +4,7 @@
 -- last two objects here name everything in full.
 
 -- The statement that calls a handler. A bad one is refused before it costs any job an attempt.
-CREATE FUNCTION webhook._handler_call(handler regproc) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._handler_call(handler regproc) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     routine pg_proc;
@@ -28,7 +28,7 @@ END
 $$;
 
 -- Does one claimed job, or records why not. A cancel is never caught.
-CREATE FUNCTION webhook._run_job(handler_call text, job webhook.job) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._run_job(handler_call text, job webhook.job) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     error pg_catalog.text;
@@ -38,7 +38,7 @@ BEGIN
         EXECUTE handler_call USING job;
         -- Otherwise a deferred constraint would fail at COMMIT and end the whole run.
         SET CONSTRAINTS ALL IMMEDIATE;
-        RETURN true;
+        RETURN;
     EXCEPTION WHEN OTHERS OR assert_failure THEN
         error := pg_catalog.format('%s: %s', SQLSTATE, SQLERRM);
     END;
@@ -48,15 +48,15 @@ BEGIN
         -- The lease ran out, and the job is another worker's now.
         NULL;
     END;
-    RETURN false;
 END
 $$;
 
-CREATE PROCEDURE webhook.run_jobs(consumer text, handler regproc)
+CREATE OR REPLACE PROCEDURE webhook.run_jobs(consumer text, handler regproc)
 LANGUAGE plpgsql AS $$
 DECLARE
     handler_call pg_catalog.text := webhook._handler_call(handler);
     job webhook.job;
+    claim_again boolean;
 BEGIN
     BEGIN
         COMMIT;
@@ -68,8 +68,10 @@ BEGIN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         SELECT * INTO job FROM webhook.claim_jobs(consumer);
+        claim_again := pg_catalog.current_setting('webhook_ledger.claim_again', true) OPERATOR(pg_catalog.=) 'on';
         -- The attempt must count even if the handler brings the backend down.
         COMMIT;
+        CONTINUE WHEN job.receipt IS NULL AND claim_again;
         EXIT WHEN job.receipt IS NULL;
         PERFORM webhook._run_job(handler_call, job);
     END LOOP;

@@ -1,12 +1,12 @@
 -- Which consumer gets a job for which events.
 
-CREATE VIEW webhook.subscriptions AS
+CREATE OR REPLACE VIEW webhook.subscriptions AS
 SELECT consumer, nullif(source, '') AS source, event_types, max_attempts, paused, ordered, created_at, notify, match
 FROM webhook._subscriptions;
 COMMENT ON VIEW webhook.subscriptions IS 'each consumer of each source, with its options; source is NULL for every source';
 
 -- The subscription that governs a consumer's jobs of one source, if there is one.
-CREATE FUNCTION webhook._subscription(consumer text, source text) RETURNS webhook._subscriptions
+CREATE OR REPLACE FUNCTION webhook._subscription(consumer text, source text) RETURNS webhook._subscriptions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -21,27 +21,41 @@ BEGIN
 END
 $$;
 
--- The same, but there must be one. With NULL, any source's will do.
-CREATE FUNCTION webhook._subscribed(consumer text, source text) RETURNS webhook._subscriptions
+CREATE OR REPLACE FUNCTION webhook._refuse_consumer(consumer text, source text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE undefined_object USING
+        MESSAGE = format('consumer "%s" is not subscribed to %s', webhook._required('consumer', consumer),
+                         coalesce('source "' || source || '"', 'any source')),
+        HINT = 'The view webhook.subscriptions lists them, and webhook.subscribe() makes one.';
+END
+$$;
+
+-- The subscription for a call that makes jobs. It is read as ingest reads it: as it is committed now,
+-- and so that nobody can end it before we commit.
+CREATE OR REPLACE FUNCTION webhook._subscription_in_use(consumer text, source text) RETURNS webhook._subscriptions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    known webhook._subscriptions := webhook._subscription(consumer, source);
+    known webhook._subscriptions;
 BEGIN
-    IF source IS NULL THEN
-        SELECT * INTO known FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" LIMIT 1;
-    END IF;
-    IF known.consumer IS NULL THEN
-        RAISE undefined_object USING
-            MESSAGE = format('consumer "%s" is not subscribed to %s', webhook._required('consumer', consumer),
-                             CASE WHEN source IS NULL THEN 'any source' ELSE format('source "%s"', source) END),
-            HINT = 'The view webhook.subscriptions lists them, and webhook.subscribe() makes one.';
+    PERFORM webhook._source_in_use(source);
+    SELECT * INTO known FROM unnest(webhook._subscribers(source)) s WHERE s.consumer = consumer COLLATE "C";
+    IF NOT FOUND THEN
+        PERFORM webhook._refuse_consumer(consumer, source);
     END IF;
     RETURN known;
 END
 $$;
 
-CREATE FUNCTION webhook._type_patterns(event_types text[]) RETURNS text[]
+-- Changes to one consumer's subscriptions take turns. Each decides what to unpark from the subscription
+-- that has governed a source so far, and another change could meanwhile put a different one in charge.
+CREATE OR REPLACE FUNCTION webhook._lock_consumer(consumer text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_advisory_xact_lock(2003332165, 1024 + (hashtext(consumer COLLATE "C") & 255))
+$$;
+
+CREATE OR REPLACE FUNCTION webhook._type_patterns(event_types text[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(event_types) NOT BETWEEN 1 AND 1000 OR EXISTS (
@@ -57,7 +71,7 @@ END
 $$;
 
 -- The options with their defaults filled in.
-CREATE FUNCTION webhook._subscription_options(options jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._subscription_options(options jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chosen jsonb := '{"max_attempts": 20, "ordered": false, "paused": false, "notify": false, "match": null}';
@@ -84,19 +98,27 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.subscribe(
+CREATE OR REPLACE FUNCTION webhook.subscribe(
     consumer text, source text, event_types text[] DEFAULT NULL, options jsonb DEFAULT '{}'
 ) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    scope text COLLATE "C" := CASE WHEN source IS NULL THEN '' ELSE (webhook._source(source)).source END;
-    name text COLLATE "C" := webhook._name('consumer', consumer);
-    patterns text[] := webhook._type_patterns(event_types);
-    chosen jsonb := webhook._subscription_options(options);
-    match jsonb := nullif(chosen -> 'match', 'null');
-    previous webhook._subscriptions := webhook._subscription(name, scope);
+    scope text COLLATE "C";
+    name text COLLATE "C";
+    patterns text[];
+    chosen jsonb;
+    match jsonb;
+    previous webhook._subscriptions;
 BEGIN
+    PERFORM webhook._check_rights();
+    scope := CASE WHEN source IS NULL THEN '' ELSE (webhook._source(source)).source END;
+    name := webhook._name('consumer', consumer);
+    patterns := webhook._type_patterns(event_types);
+    chosen := webhook._subscription_options(options);
+    match := nullif(chosen -> 'match', 'null');
+    PERFORM webhook._lock_consumer(name);
+    previous := webhook._subscription(name, scope);
     IF previous.source IS DISTINCT FROM scope OR previous.match IS DISTINCT FROM match
        OR previous.event_types IS DISTINCT FROM event_types COLLATE "default"
     THEN
@@ -105,7 +127,6 @@ BEGIN
         PERFORM webhook._source(source) WHERE source IS NOT NULL;
     END IF;
     -- Waits for a claim that is parking jobs under the subscription that has governed them so far.
-    previous := webhook._subscription(name, scope);
     UPDATE webhook._subscriptions s SET paused = s.paused WHERE s.source = previous.source AND s.consumer = name
     RETURNING * INTO previous;
 
@@ -124,9 +145,10 @@ $$;
 COMMENT ON FUNCTION webhook.subscribe IS
     'gives a consumer a job for each new matching event of a source, or with NULL of all; false if it replaced a subscription';
 
--- cancel_jobs takes a pending job only by its id, so that nobody cancels a backlog by accident.
--- This is a loop, since Citus would send a plain SELECT to a worker, with the call in it.
-CREATE FUNCTION webhook._cancel_hint(condition text) RETURNS text
+-- A hint with the statement that cancels the jobs that match `condition`. cancel_jobs takes a pending job
+-- only by its id, so that nobody cancels a backlog by accident. The statement is a DO block, since
+-- Citus would send a plain SELECT to a worker, with the call in it.
+CREATE OR REPLACE FUNCTION webhook._cancel_hint(condition text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'Let them finish, or give up on them with: DO '
            || CASE strpos(condition, '$') WHEN 0 THEN format('%1$s %2$s %1$s', repeat('$', 2), body) ELSE quote_literal(body) END
@@ -134,16 +156,19 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                 'LOOP PERFORM webhook.cancel_jobs(j.consumer, j.source, j.event_id); END LOOP; END', condition) body
 $$;
 
-CREATE FUNCTION webhook.unsubscribe(consumer text, source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.unsubscribe(consumer text, source text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
-    scope text COLLATE "C" := CASE WHEN source IS NULL THEN '' ELSE (webhook._source(source)).source END;
-    name text COLLATE "C" := webhook._required('consumer', consumer);
+    scope text COLLATE "C";
+    name text COLLATE "C";
     others text[];
 BEGIN
+    PERFORM webhook._check_rights();
+    scope := CASE WHEN source IS NULL THEN '' ELSE (webhook._source(source)).source END;
+    name := webhook._required('consumer', consumer);
     PERFORM webhook._needs_read_committed('unsubscribe');
-    PERFORM webhook._hold_ingest(source);
+    PERFORM webhook._lock_consumer(name), webhook._hold_ingest(source);
     DELETE FROM webhook._subscriptions s WHERE s.source = scope AND s.consumer = name;
     IF NOT FOUND THEN
         RETURN false;
@@ -151,7 +176,7 @@ BEGIN
     -- The sources that have a subscription of their own.
     others := ARRAY(SELECT s.source FROM webhook._subscriptions s WHERE s.consumer = name AND source IS NULL);
     IF EXISTS (SELECT 1 FROM webhook._jobs j
-               WHERE (source IS NULL OR j.source = scope) AND j.source <> ALL (others) AND j.consumer = name
+               WHERE (source IS NULL OR j.source = scope) AND NOT j.source = ANY (others) AND j.consumer = name
                  AND (j.next_attempt_at IS NOT NULL OR j.state = 'dead'))
     THEN
         RAISE object_not_in_prerequisite_state USING

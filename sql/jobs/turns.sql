@@ -1,16 +1,19 @@
 -- Jobs that must wait: behind another of their object, or for a paused subscription.
 --
--- Such a job is parked, by making it due at infinity, so that no claim looks at it twice. Whoever
--- parks one updates the row that it waits for: a job ahead of it, which is then `followed`, or the
--- subscription. So the one who later lets that row go sees the parked job, or gets 40001.
+-- Such a job is parked, by making it due at infinity, so that no claim looks at it twice. Somebody must
+-- unpark it later, and must not miss it. So whoever parks a job also updates the row that it waits for:
+-- the job ahead of it, which is then `followed`, or the subscription. Whoever finishes that job or
+-- resumes that subscription updates the same row, and so sees the parked job or gets 40001.
 --
--- Row locks are all that claimers share, and they ask to wait for none. A job that is being looked at is
--- locked FOR NO KEY UPDATE, and one that is being started FOR UPDATE. FOR KEY SHARE tells them apart.
+-- Claims share nothing but row locks, and wait for none. A job that a claim is looking at is locked
+-- FOR NO KEY UPDATE, and one that it is starting FOR UPDATE. Only the second blocks FOR KEY SHARE,
+-- which is how a rival tells them apart.
 --
 -- Each query of an object's jobs asks for the order of index _jobs_unfinished, and callers turn
 -- sorting off, so that no statistics can lead to another plan.
 
-CREATE FUNCTION webhook._is_ahead(a webhook._jobs, b webhook._jobs) RETURNS boolean
+-- Of two jobs of one object, a running one goes first, and otherwise the earlier event.
+CREATE OR REPLACE FUNCTION webhook._is_ahead(a webhook._jobs, b webhook._jobs) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (a.state <> 'running', a.event_at, a.created_at, a.event_id)
@@ -18,37 +21,27 @@ BEGIN
 END
 $$;
 
--- Unparks it too, since one of them must be first.
-CREATE FUNCTION webhook._mark_followed(job webhook._jobs) RETURNS boolean
+-- Notes that parked jobs wait behind this one, so that whoever ends it calls _pass_turn. If it was
+-- parked itself, it becomes due: were all of an object's jobs parked, nobody would ever unpark one.
+CREATE OR REPLACE FUNCTION webhook._mark_followed(job webhook._jobs) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE webhook._jobs j
     SET followed = true, next_attempt_at = coalesce(nullif(j.next_attempt_at, 'infinity'), j.created_at)
     WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer;
-    RETURN FOUND;
-END
-$$;
-
-CREATE FUNCTION webhook._park(job webhook._jobs) RETURNS int
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    UPDATE webhook._jobs j SET next_attempt_at = 'infinity'
-    WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer;
-    RETURN 1;
 END
 $$;
 
 -- Parks the due jobs of an object that come after `ahead`, which the caller has locked.
 --
--- It locks up to `most` before it parks any, so that rivals seldom get a share. _take_object would lock
--- theirs too, and a row that two have locked leaves index entries that every claim visits until a vacuum.
--- They are parked one by one, since `event_id = ANY` can be planned as a walk over the whole source.
-CREATE FUNCTION webhook._park_behind(ahead webhook._jobs, clock timestamptz, most int) RETURNS int
+-- It gives their number, at most `most`, and locks them all before it parks any. Otherwise rival claims
+-- would each lock a share, and _take_object would then lock those rows a second time. A row that two
+-- have locked gets a multixact, and its old index entries slow every claim until the next vacuum.
+CREATE OR REPLACE FUNCTION webhook._park_behind(ahead webhook._jobs, clock timestamptz, most int) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     job webhook._jobs;
     behind webhook._jobs[] := '{}';
-    parked int := 0;
 BEGIN
     FOR job IN
         SELECT * FROM webhook._jobs o
@@ -58,21 +51,19 @@ BEGIN
                OR (o.event_at, o.created_at, o.event_id) > (ahead.event_at, ahead.created_at, ahead.event_id))
         ORDER BY o.event_at, o.created_at, o.event_id LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     LOOP
+        job.next_attempt_at := 'infinity';
         behind := array_append(behind, job);
     END LOOP;
-    FOREACH job IN ARRAY behind LOOP
-        parked := parked + webhook._park(job);
-    END LOOP;
-    IF parked > 0 OR ahead.next_attempt_at = 'infinity' THEN
-        PERFORM webhook._mark_followed(ahead);
+    IF FOUND OR ahead.next_attempt_at = 'infinity' THEN
+        PERFORM webhook._save_jobs(behind), webhook._mark_followed(ahead);
     END IF;
-    RETURN parked;
+    RETURN cardinality(behind);
 END
 $$;
 
 -- Whether nobody else is starting or running a job of this one's object. It locks before it looks,
 -- so that of two who each think that they are first, at least one sees the other.
-CREATE FUNCTION webhook._take_object(job webhook._jobs) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._take_object(job webhook._jobs) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     other text;
@@ -100,7 +91,7 @@ END
 $$;
 
 -- For a pending job that a claim has come to: which job of its object may start, if any may.
-CREATE FUNCTION webhook._take_turn(
+CREATE OR REPLACE FUNCTION webhook._take_turn(
     job webhook._jobs, clock timestamptz, most int, OUT taken webhook._jobs, OUT parked int
 ) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -148,9 +139,8 @@ BEGIN
 END
 $$;
 
--- For a followed job that is no longer running or pending, or that has just failed. src/jobs/turns.rs
--- repeats this, with the routines that it calls, for a job that is done.
-CREATE FUNCTION webhook._pass_turn(source text, consumer text, object_id text) RETURNS boolean
+-- Unparks the first parked job of an object, once the job that they followed has finished or failed.
+CREATE OR REPLACE FUNCTION webhook._pass_turn(source text, consumer text, object_id text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET enable_incremental_sort = off AS $$
 #variable_conflict use_variable
@@ -161,16 +151,15 @@ BEGIN
     WHERE o.source = source COLLATE "C" AND o.consumer = consumer COLLATE "C" AND o.object_id = object_id COLLATE "C"
       AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL
     ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1 FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
-        RETURN false;
+    IF FOUND THEN
+        PERFORM webhook._mark_followed(next), webhook._wake(webhook._subscription(consumer, source));
     END IF;
-    PERFORM webhook._wake(webhook._subscription(consumer, source));
-    RETURN webhook._mark_followed(next);
 END
 $$;
 
--- Whether a subscription is still paused and still governs this source, and will until we commit.
-CREATE FUNCTION webhook._hold_pause(subscription webhook._subscriptions, job_source text) RETURNS boolean
+-- Whether a subscription is still paused and still governs this source. If so, it is updated to the same
+-- values, so that whoever resumes it waits for our commit and then sees the jobs that we park.
+CREATE OR REPLACE FUNCTION webhook._hold_pause(subscription webhook._subscriptions, job_source text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM webhook._subscriptions s
@@ -185,18 +174,17 @@ END
 $$;
 
 -- For a subscription that is no longer paused or ordered. Claims park again those that must wait.
-CREATE FUNCTION webhook._unpark(consumer text, source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._unpark(consumer text, source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 BEGIN
     UPDATE webhook._jobs j SET next_attempt_at = j.created_at
     WHERE j.consumer = consumer COLLATE "C" AND j.next_attempt_at = 'infinity'
       AND (source IS NULL OR j.source = source COLLATE "C");
-    RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION webhook._ordering(job webhook._jobs) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._ordering(job webhook._jobs) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key bigint := hashtextextended(job.source || ':' || job.consumer || ':' || job.object_id, 0);

@@ -1,7 +1,7 @@
 -- The reason and the hint for each cause of a rejection. An edition gives only the cause, and the
 -- facts that fill a hint's blanks. No hint quotes the headers: they may hold credentials.
 
-CREATE FUNCTION webhook._explain_cause(cause text) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._explain_cause(cause text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE cause
@@ -92,7 +92,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._mismatch_hint(definition jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._mismatch_hint(definition jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     options text := nullif(array_to_string(webhook._signed_options(definition), ' and '), '');
@@ -120,7 +120,7 @@ END
 $$;
 
 -- Adds to an edition's facts those that the source's settings give.
-CREATE FUNCTION webhook._hint_facts(cause text, facts text[], endpoint jsonb, sig text) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._hint_facts(cause text, facts text[], endpoint jsonb, sig text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := endpoint -> 'definition';

@@ -1,6 +1,6 @@
 -- Argument checks that several subjects share. Each returns its argument or raises.
 
-CREATE FUNCTION webhook._required(what text, value anyelement) RETURNS anyelement
+CREATE OR REPLACE FUNCTION webhook._required(what text, value anyelement) RETURNS anyelement
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF value IS NULL THEN
@@ -11,7 +11,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._sized(what text, value text, max_bytes int) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._sized(what text, value text, max_bytes int) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF value IS NULL OR octet_length(value) = 0 THEN
@@ -28,7 +28,7 @@ END
 $$;
 
 -- The name of a new source or consumer.
-CREATE FUNCTION webhook._name(what text, value text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._name(what text, value text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF webhook._sized(what, value, 128) COLLATE "C" ~ $re$^[ \u00A0\uFEFF]|[ \u00A0]$|[\u0001-\u001F]$re$ THEN
@@ -40,7 +40,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._options(options jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._options(options jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF jsonb_typeof(options) <> 'object' THEN
@@ -52,7 +52,7 @@ END
 $$;
 
 -- For a call that waits for other transactions and must then see what they wrote.
-CREATE FUNCTION webhook._needs_read_committed(what text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._needs_read_committed(what text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
@@ -60,13 +60,17 @@ BEGIN
             MESSAGE = format('%s needs a READ COMMITTED transaction', what),
             HINT = 'Start it with BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
-    RETURN what;
 END
 $$;
 
--- For a procedure that commits. It has tried to inside an exception block, which fails either way,
--- and `failure` is the message. Where it could never commit, that is the one that a function gets.
-CREATE FUNCTION webhook._needs_own_transaction(what text, failure text) RETURNS boolean
+-- Gives a procedure that commits a clear error if it was called inside a transaction block.
+--
+-- PostgreSQL offers no way to ask, so the procedure tries COMMIT inside an exception block and passes
+-- the error's message as `failure`. That COMMIT always fails, but with one of two messages: "not in a
+-- subtransaction" if the procedure may otherwise commit, or "not here at all" if it may not. They
+-- share a SQLSTATE and are translated. So this function, which may never commit, provokes the second
+-- message and compares.
+CREATE OR REPLACE FUNCTION webhook._needs_own_transaction(what text, failure text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     COMMIT;
@@ -78,6 +82,5 @@ EXCEPTION WHEN invalid_transaction_termination THEN
                 ' Inside a test''s transaction, do what it does: SELECT webhook.complete_job(j.receipt), your_handler(j) '
                 'FROM webhook.claim_jobs(consumer, 1000) j.' ELSE '' END;
     END IF;
-    RETURN true;
 END
 $$;

@@ -1,23 +1,19 @@
 -- Work that fails closed: an event of a source with option `confirm` commits only after confirm().
 
 -- For an event that ingest_event has accepted.
-CREATE FUNCTION webhook._expect_work(source text, event_id text, must_confirm boolean) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+CREATE OR REPLACE FUNCTION webhook._expect_work(source text, event_id text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
-    IF must_confirm THEN
-        RETURN webhook._await_confirmation(source, 1);
-    END IF;
     PERFORM FROM webhook._jobs j WHERE j.source = source AND j.event_id = event_id LIMIT 1;
     IF NOT FOUND THEN
         PERFORM webhook._warn_if_alone(source);
     END IF;
-    RETURN false;
 END
 $$;
 
 -- Each edition calls this as a transaction commits with an event that still waits.
-CREATE FUNCTION webhook._refuse_unconfirmed(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._refuse_unconfirmed(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE SQLSTATE 'WH500' USING
@@ -28,9 +24,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.confirm() RETURNS int
+CREATE OR REPLACE FUNCTION webhook.confirm() RETURNS int
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN webhook._confirm();
 END
 $$;

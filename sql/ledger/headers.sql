@@ -1,6 +1,6 @@
 -- The unsigned headers that a source keeps beside each event.
 
-CREATE FUNCTION webhook._keep_headers(settings jsonb, event_id text, sig text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._keep_headers(settings jsonb, event_id text, sig text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source text COLLATE "default" := settings ->> 'source';
@@ -9,16 +9,16 @@ BEGIN
     IF kept <> '{}' THEN
         INSERT INTO webhook._event_headers VALUES (source, event_id, kept);
     END IF;
-    RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION webhook.event_headers(source text, event_id text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook.event_headers(source text, event_id text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     kept jsonb;
 BEGIN
+    PERFORM webhook._check_rights();
     SELECT h.headers INTO kept FROM webhook._event_headers h
     WHERE h.source = source COLLATE "C" AND h.event_id = event_id COLLATE "C";
     RETURN coalesce(kept, '{}');

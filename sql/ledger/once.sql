@@ -1,26 +1,31 @@
 -- Business keys: one effect for one payment, however many events and redirects announce it.
 
 -- Remembers, for once(), the event that this transaction is handling. A source's name holds no line break.
-CREATE FUNCTION webhook._note_event(source text, event_id text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._note_event(source text, event_id text) RETURNS text
 LANGUAGE sql AS $$
     SELECT pg_catalog.set_config('webhook_ledger.event', coalesce(
         source OPERATOR(pg_catalog.||) pg_catalog.chr(10) OPERATOR(pg_catalog.||) event_id, ''), true)
 $$;
 
 -- A set, so that PostgreSQL refuses it bare in a WHERE clause, where it would run for each row.
-CREATE FUNCTION webhook.once(action text, key text, fingerprint text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.once(action text, key text, fingerprint text DEFAULT NULL)
 RETURNS SETOF boolean
 LANGUAGE plpgsql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
 AS $$
 #variable_conflict use_variable
 DECLARE
-    the_action text COLLATE "C" := webhook._sized('action', action, 256);
-    the_key text COLLATE "C" := webhook._sized('key', key, 2048);
-    given text COLLATE "C" := fingerprint;
+    the_action text COLLATE "C";
+    the_key text COLLATE "C";
+    given text COLLATE "C";
     stored text COLLATE "C";
     clock timestamptz := clock_timestamp();
-    event text := current_setting('webhook_ledger.event', true);
+    event text;
 BEGIN
+    PERFORM webhook._check_rights();
+    the_action := webhook._sized('action', action, 256);
+    the_key := webhook._sized('key', key, 2048);
+    given := fingerprint;
+    event := current_setting('webhook_ledger.event', true);
     IF octet_length(given) > 2048 THEN
         PERFORM webhook._sized('fingerprint', given, 2048);
     END IF;

@@ -1,6 +1,6 @@
 -- Bodies as jsonb.
 
-CREATE FUNCTION webhook.payload(raw bytea) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook.payload(raw bytea) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN webhook._jsonb_text(raw)::jsonb;
@@ -12,9 +12,10 @@ END
 $$;
 COMMENT ON FUNCTION webhook.payload IS 'a body as jsonb, or NULL where jsonb cannot hold it';
 
--- The same, with a form decoded, unless building it could outlast a timeout or break the client: a
--- claim would then roll back each time, and the job would block its consumer for good.
-CREATE FUNCTION webhook._job_payload(raw bytea, OUT payload jsonb, OUT weight bigint)
+-- A job's payload: the body as jsonb, with a form decoded. It is NULL if building it could outlast a
+-- timeout or break the client. The claim would then roll back each time, and that one job would block
+-- its consumer for good. `weight` estimates the cost, for the claim's own budget.
+CREATE OR REPLACE FUNCTION webhook._job_payload(raw bytea, OUT payload jsonb, OUT weight bigint)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     json bytea := coalesce(webhook._form_json(raw), raw);
@@ -29,7 +30,7 @@ END
 $$;
 
 -- A JSON pointer as a path for #>. Whatever stands before its first slash is dropped.
-CREATE FUNCTION webhook._path(pointer text) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._path(pointer text) RETURNS text[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT replace(replace(token, '~1', '/'), '~0', '~') FROM unnest((string_to_array(pointer, '/'))[2:]) token)
 $$;

@@ -1,7 +1,7 @@
 -- The whole answer to a request, as its sender needs to hear it.
 
 -- What an authentic handshake asks to have sent back. `refusal` says which one it is.
-CREATE FUNCTION webhook._echo(settings jsonb, raw bytea, refusal webhook._opened) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._echo(settings jsonb, raw bytea, refusal webhook._opened) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     handshake jsonb := settings -> 'definition' -> 'handshakes' -> refusal.facts[1]::int;
@@ -21,46 +21,48 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.receive(source text, raw bytea, sig text)
+CREATE OR REPLACE FUNCTION webhook.receive(source text, raw bytea, sig text)
 RETURNS TABLE (http_status int, content_type text, body text, outcome text, reason text, hint text)
 LANGUAGE plpgsql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
-    is_new boolean := webhook._accept_quickly(source, raw, sig, false) IS NOT NULL;
-    settings jsonb := webhook._use_source(source);
-    definition jsonb := settings -> 'definition';
-    answer jsonb := definition -> 'answer';
-    refusal_status int := definition -> 'bad_signature_status';
+    settings jsonb;
     opened webhook._opened[];
+    answer jsonb;
+    verdict webhook._verdict;
+    refusal_status int;
 BEGIN
-    IF is_new THEN
-        outcome := 'accepted';
+    PERFORM webhook._check_rights();
+    settings := webhook._use_source(source);
+    opened := webhook._judge(settings, raw, sig, clock_timestamp());
+    answer := settings #> '{definition, answer}';
+    IF opened[1].cause = 'handshake' THEN
+        answer := webhook._echo(settings, raw, opened[1]);
+    END IF;
+    IF opened[1].cause IN ('handshake', 'empty_batch')
+       OR opened[1].cause IN ('sig_empty', 'no_signature_header') AND length(raw) <= 100
+          AND position(convert_to(settings #>> '{definition, ping}', 'UTF8') IN raw) = 1
+    THEN
+        outcome := 'handshake';
     ELSE
-        opened := webhook._judge(settings, raw, sig, clock_timestamp());
-        IF opened[1].cause = 'handshake' THEN
-            answer := webhook._echo(settings, raw, opened[1]);
-        END IF;
-        IF opened[1].cause IN ('handshake', 'empty_batch')
-           OR opened[1].cause IN ('sig_empty', 'no_signature_header') AND length(raw) <= 100
-              AND position(convert_to(definition ->> 'ping', 'UTF8') IN raw) = 1
-        THEN
-            outcome := 'handshake';
-        ELSE
-            -- A batch counts as accepted if any of its events is.
-            SELECT v.outcome, v.http_status, v.reason, v.hint INTO outcome, http_status, reason, hint
-            FROM unnest(webhook._settle('function', settings, raw, sig, opened)) v ORDER BY v.outcome COLLATE "C" LIMIT 1;
-        END IF;
+        -- A batch counts as accepted if any of its events is, and otherwise as its first.
+        FOREACH verdict IN ARRAY webhook._settle('function', settings, raw, sig, opened) LOOP
+            CONTINUE WHEN outcome IS NOT NULL AND verdict.outcome <> 'accepted';
+            outcome := verdict.outcome;
+            reason := verdict.reason;
+            hint := verdict.hint;
+        END LOOP;
     END IF;
 
-    IF outcome <> 'rejected' THEN
-        http_status := coalesce((answer -> 'status')::int, 200);
-        content_type := answer ->> 'content_type';
-        body := answer ->> 'body';
-    ELSIF reason = 'bad_signature' OR http_status = 400 AND refusal_status < 500 THEN
+    IF outcome = 'rejected' THEN
+        refusal_status := settings #> '{definition, bad_signature_status}';
         -- A 5xx asks for a retry, which is worth it only where a new secret could cure the cause.
-        http_status := coalesce(refusal_status, http_status);
+        http_status := coalesce(CASE WHEN reason = 'bad_signature' OR verdict.http_status = 400 AND refusal_status < 500
+                                     THEN refusal_status END, verdict.http_status);
+        answer := NULL;
     END IF;
-    content_type := coalesce(content_type, 'text/plain');
-    body := coalesce(body, '');
+    http_status := coalesce(http_status, (answer -> 'status')::int, 200);
+    content_type := coalesce(answer ->> 'content_type', 'text/plain');
+    body := coalesce(answer ->> 'body', '');
     RETURN NEXT;
 END
 $$;

@@ -3,10 +3,10 @@
 -- Each decision is an insert into a primary key. The loser of a race waits for the winner and then
 -- sees its row or, above READ COMMITTED, gets a serialization failure.
 
--- True if the body was new and there was room for it.
-CREATE FUNCTION webhook._keep_variant(
+-- Keeps another body of a known event, unless it has this one already, or ten others, or its own was cleared.
+CREATE OR REPLACE FUNCTION webhook._keep_variant(
     source text, event_id text, claimed_id text, secret_id bigint, raw bytea
-) RETURNS boolean
+) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -22,17 +22,16 @@ BEGIN
     FROM webhook.variants v WHERE v.source = source AND v.event_id = event_id;
 
     IF NOT has_body OR is_known OR kept >= 10 THEN
-        RETURN false;
+        RETURN;
     END IF;
     INSERT INTO webhook.variants (source, event_id, raw, variant, claimed_id, received_at, secret_id)
     VALUES (source, event_id, raw, kept + 1, claimed_id, clock_timestamp(), secret_id)
     ON CONFLICT DO NOTHING;
-    RETURN FOUND;
 END
 $$;
 
 -- False for a second body under a transmission whose signature covers only a checksum of the first.
-CREATE FUNCTION webhook._bind_transmission(source text, transmission_id text, raw bytea) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._bind_transmission(source text, transmission_id text, raw bytea) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -49,7 +48,7 @@ $$;
 
 -- Whether the event under an earlier release's id is this one. Without its body we cannot tell,
 -- and must assume so.
-CREATE FUNCTION webhook._recorded_formerly(settings jsonb, event webhook._opened) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._recorded_formerly(settings jsonb, event webhook._opened) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     the_source text := settings ->> 'source';
@@ -59,13 +58,14 @@ BEGIN
     IF stored IS NULL THEN
         RETURN FOUND;
     END IF;
-    RETURN coalesce((webhook._identify(settings, stored, NULL, NULL))[1].event_id = event.event_id, true);
+    RETURN coalesce((webhook._identify(the_source, stored, NULL, NULL, settings))[1].event_id = event.event_id, true);
 END
 $$;
 
--- Whether a body that was seen before under another unsigned id is taken for a replay. Some events
--- really do repeat theirs. Whoever replays a body cannot take the time out of it.
-CREATE FUNCTION webhook._guards_replay(settings jsonb, event_type text, raw bytea) RETURNS boolean
+-- Whether a body that was seen before, under another unsigned id, is taken for a replay. A definition
+-- lists the types whose bodies really do repeat. For some that holds only while the body has no time
+-- in it, and that test is safe: the body is signed, so whoever replays one cannot take its time out.
+CREATE OR REPLACE FUNCTION webhook._guards_replay(settings jsonb, event_type text, raw bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT settings -> 'options' @> '{"replay_guard": true}' AND CASE
         WHEN 'keep' = ANY (lists) THEN true
@@ -76,8 +76,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
           WHERE webhook._takes_type(webhook._type_patterns(webhook._strings(list.value)), event_type)) named (lists)
 $$;
 
--- Records one event with its jobs. src/quick.rs does the same for the plainest of them.
-CREATE FUNCTION webhook._record(entry text, settings jsonb, event webhook._opened, raw bytea)
+-- Records one event with its jobs, or counts it as a duplicate.
+CREATE OR REPLACE FUNCTION webhook._record(entry text, settings jsonb, event webhook._opened, raw bytea)
 RETURNS webhook._verdict
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -85,7 +85,6 @@ DECLARE
     source text := settings ->> 'source';
     clock timestamptz := clock_timestamp();
     origin text := CASE entry WHEN 'recovery' THEN 'recovered' ELSE 'webhook' END;
-    new_row webhook.events;
     digest_is_new boolean;
     known_id text COLLATE "C";
     repeat text;
@@ -108,13 +107,14 @@ BEGIN
         VALUES (source, event.event_id, event.event_type, event.object_id, event.occurred_at, clock, origin, event.secret_id, raw)
         ON CONFLICT DO NOTHING;
         IF FOUND THEN
-            IF settings -> 'subscribed' = 'true' THEN
-                new_row := ROW(source, event.event_id, event.event_type, event.object_id, event.occurred_at, clock, origin, event.secret_id, raw);
-                PERFORM webhook._make_job(s, new_row, clock) FROM unnest(webhook._subscribers(source)) s;
+            IF settings @> '{"subscribed": true}' THEN
+                PERFORM webhook._make_jobs(webhook._subscribers(source), clock, ROW(
+                    source, event.event_id, event.event_type, event.object_id, event.occurred_at, clock, origin, event.secret_id, raw));
             END IF;
             RETURN ROW('accepted'::text, 200, NULL::text, NULL::text, event.event_id, event.event_type);
         ELSIF digest_is_new THEN
-            -- Otherwise a real body sent early under an old id would shut out its own event.
+            -- The id is known but this body is new. If its digest stayed, someone could send a real body
+            -- ahead under an old id, and its own event would then be taken for a replay.
             DELETE FROM webhook._body_digests d WHERE d.source = source AND d.digest = event.replay_digest;
         END IF;
         known_id := event.event_id;

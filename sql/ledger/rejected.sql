@@ -1,11 +1,11 @@
 -- Keeping rejected deliveries, so that one that a new certificate or secret would cure is not lost.
 
-CREATE VIEW webhook.rejected_deliveries AS
+CREATE OR REPLACE VIEW webhook.rejected_deliveries AS
 SELECT source, received_at, reason, raw, certificate_url FROM webhook._rejected;
 COMMENT ON VIEW webhook.rejected_deliveries IS 'the latest rejected deliveries of each source that keeps them; anyone may have sent these';
 
 -- The address is a stranger's text that a script will trust, so it must be on exactly the right host.
-CREATE FUNCTION webhook._certificate_url(settings jsonb, raw bytea, sig text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._certificate_url(settings jsonb, raw bytea, sig text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     rule jsonb := settings -> 'definition' -> 'certificate_url';
@@ -28,7 +28,7 @@ END
 $$;
 
 -- As much of sig as judging the delivery again will read.
-CREATE FUNCTION webhook._scheme_headers(settings jsonb, sig text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._scheme_headers(settings jsonb, sig text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := settings -> 'definition';
@@ -52,7 +52,7 @@ $$;
 
 -- A source's rejections take turns, so that its caps hold under a flood; above READ COMMITTED, to
 -- within one for each caller. Keeping one is not worth failing the rest of its transaction.
-CREATE FUNCTION webhook._keep_rejected(settings jsonb, raw bytea, sig text, reason text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._keep_rejected(settings jsonb, raw bytea, sig text, reason text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' AS $$
 #variable_conflict use_variable
 DECLARE
@@ -67,7 +67,7 @@ DECLARE
     cutoff timestamptz;
 BEGIN
     IF size > max_bytes THEN
-        RETURN false;
+        RETURN;
     END IF;
     PERFORM pg_advisory_xact_lock(2003332165, hashtext(source) & 1023), webhook._commit_durably();
     SELECT older.received_at INTO cutoff
@@ -78,15 +78,14 @@ BEGIN
         DELETE FROM webhook._rejected r WHERE r.source = source AND r.received_at <= cutoff;
     END IF;
     INSERT INTO webhook._rejected VALUES (source, clock, id, size, reason, url, kept_sig, raw);
-    RETURN true;
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
-    RETURN false;
+    NULL;
 END
 $$;
 
 -- Records one event of a kept delivery, unless it would get no job: nobody would then do its work,
 -- and the sender's own retry would be a duplicate. Gives the outcome, or NULL.
-CREATE FUNCTION webhook._retry_event(settings jsonb, raw bytea, sig text, event webhook._opened) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._retry_event(settings jsonb, raw bytea, sig text, event webhook._opened) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -104,17 +103,20 @@ EXCEPTION WHEN SQLSTATE 'WH000' THEN
 END
 $$;
 
-CREATE FUNCTION webhook.retry_rejected(source text) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook.retry_rejected(source text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
-    name text COLLATE "C" := (webhook._source(source)).source;
-    settings jsonb := webhook._use_source(name);
+    name text COLLATE "C";
+    settings jsonb;
     kept webhook._rejected;
     opened webhook._opened[];
     outcomes text[];
     made bigint := 0;
 BEGIN
+    PERFORM webhook._check_rights();
+    name := (webhook._source(source)).source;
+    settings := webhook._use_source(name);
     IF settings -> 'options' @> '{"confirm": true}' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('source "%s" has option confirm', name),

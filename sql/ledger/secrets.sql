@@ -1,6 +1,6 @@
 -- Adding and retiring secrets.
 
-CREATE FUNCTION webhook._secret_digest(source text, secret text) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._secret_digest(source text, secret text) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN sha256(convert_to(length(source)::text || ':' || source || secret, 'UTF8'));
@@ -8,7 +8,7 @@ END
 $$;
 
 -- The source's entry for a secret or a file: the active one, if it has several.
-CREATE FUNCTION webhook._find_secret(source text, secret text, path text, OUT secret_id bigint, OUT retired_at timestamptz)
+CREATE OR REPLACE FUNCTION webhook._find_secret(source text, secret text, path text, OUT secret_id bigint, OUT retired_at timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -21,9 +21,9 @@ BEGIN
 END
 $$;
 
--- Keeps of each retired secret only what recognises it. Nothing runs at the moment of a scheduled
--- retirement, so several calls do this in passing.
-CREATE FUNCTION webhook._forget_retired(source text) RETURNS boolean
+-- Replaces each retired secret by a digest, which is enough to recognise it. Nothing runs at the
+-- moment of a scheduled retirement, so several calls do this in passing.
+CREATE OR REPLACE FUNCTION webhook._forget_retired(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -37,11 +37,10 @@ BEGIN
         UPDATE webhook._secrets k SET secret = NULL, digest = retired.digest
         WHERE k.source = source AND k.secret_id = retired.secret_id AND k.retired_at <= clock;
     END LOOP;
-    RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION webhook._check_secret(known webhook._sources, secret text, path text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_secret(known webhook._sources, secret text, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- current_user is the ledger's owner in here.
@@ -57,22 +56,23 @@ BEGIN
             MESSAGE = 'permission denied to use a secret file',
             HINT = 'It takes the privileges of pg_read_server_files.';
     END IF;
-    RETURN webhook._check_key(webhook._endpoint(known.provider, known.options), secret, path);
+    PERFORM webhook._check_key(webhook._endpoint(known.provider, known.options), secret, path);
 END
 $$;
 
-CREATE FUNCTION webhook._put_secret(source text, secret text, path text, revive boolean) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._put_secret(source text, secret text, path text, revive boolean) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     max_active CONSTANT int := 32;
-    hidden boolean := webhook._hide_statement();
-    known webhook._sources := webhook._source(source);
+    known webhook._sources;
     clock timestamptz := clock_timestamp();
     stored record;
     active bigint;
     secret_id bigint;
 BEGIN
+    PERFORM webhook._hide_statement();
+    known := webhook._source(source);
     PERFORM webhook._check_secret(known, secret, path);
     PERFORM FROM webhook._sources s WHERE s.source = known.source FOR NO KEY UPDATE;
     -- It may have been removed while we waited.
@@ -111,33 +111,37 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.add_secret(source text, secret text DEFAULT NULL, path text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.add_secret(source text, secret text DEFAULT NULL, path text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN webhook._put_secret(source, secret, path, revive => false);
 END
 $$;
 COMMENT ON FUNCTION webhook.add_secret IS 'adds a secret, or a file that holds one; gives its id';
 
-CREATE FUNCTION webhook.revive_secret(source text, secret text DEFAULT NULL, path text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.revive_secret(source text, secret text DEFAULT NULL, path text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN webhook._put_secret(source, secret, path, revive => true);
 END
 $$;
 COMMENT ON FUNCTION webhook.revive_secret IS 'undoes the retirement of a secret that you still have; gives its id';
 
-CREATE FUNCTION webhook.retire_secret(
+CREATE OR REPLACE FUNCTION webhook.retire_secret(
     source text, secret_id bigint, at timestamptz DEFAULT pg_catalog.now()
 ) RETURNS timestamptz
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    known webhook._sources := webhook._source(source);
+    known webhook._sources;
     clock timestamptz := clock_timestamp();
 BEGIN
+    PERFORM webhook._check_rights();
+    known := webhook._source(source);
     PERFORM webhook._required('at', at);
     -- A date that is still ahead can be moved. One that has passed takes revive_secret.
     UPDATE webhook._secrets k

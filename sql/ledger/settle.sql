@@ -1,7 +1,8 @@
 -- From what an edition makes of a delivery to its verdicts.
 
 -- Records a delivery whole, or rejects it whole. Gives its verdicts in the order of the body.
-CREATE FUNCTION webhook._settle(entry text, settings jsonb, raw bytea, sig text, opened webhook._opened[])
+-- `entry` is the way it came in: procedure, function, recovery or retry.
+CREATE OR REPLACE FUNCTION webhook._settle(entry text, settings jsonb, raw bytea, sig text, opened webhook._opened[])
 RETURNS webhook._verdict[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -36,16 +37,14 @@ BEGIN
     END LOOP;
     IF accepted > 0 AND entry = 'function' AND options -> 'confirm' = 'true' THEN
         PERFORM webhook._await_confirmation(source, accepted);
-    ELSIF accepted > 0 AND entry = 'procedure' THEN
-        verdicts[1].hint := options ->> 'confirm';
     END IF;
-    -- Of a batch, nothing tells which event the caller's work is for.
+    -- For a batch no event is noted, since nothing tells which of them the caller's work is for.
     PERFORM webhook._commit_durably(), webhook._note_event(source, CASE cardinality(opened) WHEN 1 THEN verdicts[1].event_id END);
     RETURN verdicts;
 END
 $$;
 
-CREATE FUNCTION webhook._in_order_of_id(opened webhook._opened[]) RETURNS int[]
+CREATE OR REPLACE FUNCTION webhook._in_order_of_id(opened webhook._opened[]) RETURNS int[]
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_agg(ordinality::int ORDER BY event_id COLLATE "C", ordinality) FROM unnest(opened) WITH ORDINALITY
 $$;

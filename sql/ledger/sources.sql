@@ -1,18 +1,19 @@
 -- Sources: one stream of event ids each. src/source.rs reads them.
 
-CREATE VIEW webhook.sources AS SELECT source, provider, options, created_at FROM webhook._sources;
+CREATE OR REPLACE VIEW webhook.sources AS SELECT source, provider, options, created_at FROM webhook._sources;
 COMMENT ON VIEW webhook.sources IS 'each source, with the options that were set for it';
 
 -- Waits for the transactions that are ingesting into a source, or with NULL into any, and holds new ones until we commit.
-CREATE FUNCTION webhook._hold_ingest(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._hold_ingest(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM webhook._hold_shards(source);
-    RETURN CASE WHEN source IS NULL THEN webhook._wait_for_all_ingest() ELSE webhook._wait_for_ingest(source) END;
+    PERFORM webhook._lock_giving_way(coalesce('source "' || source || '"', 'the sources'), ARRAY[
+        CASE WHEN source IS NULL THEN 'LOCK webhook._sources IN EXCLUSIVE MODE' ELSE format('SELECT webhook._wait_for_ingest(%L)', source) END,
+        format('SELECT webhook._hold_shards(%L)', source)]);
 END
 $$;
 
-CREATE FUNCTION webhook._source(source text) RETURNS webhook._sources
+CREATE OR REPLACE FUNCTION webhook._source(source text) RETURNS webhook._sources
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -28,9 +29,9 @@ BEGIN
 END
 $$;
 
--- The same, for a call that makes jobs or keys. Like ingest, it holds off the source's removal and
--- any change to its subscriptions.
-CREATE FUNCTION webhook._source_in_use(source text) RETURNS webhook._sources
+-- Like _source, for a call that makes jobs or keys. Until it commits, the source cannot be removed,
+-- nor its subscriptions changed.
+CREATE OR REPLACE FUNCTION webhook._source_in_use(source text) RETURNS webhook._sources
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_there boolean := webhook._use_source(source) IS NOT NULL;
@@ -43,8 +44,8 @@ BEGIN
 END
 $$;
 
--- By an insert, since that also meets a removal that our snapshot is too old to see.
-CREATE FUNCTION webhook._refuse_removed_name(source text) RETURNS boolean
+-- It tries an insert, and does not look: an insert also meets a removal that our snapshot is too old to see.
+CREATE OR REPLACE FUNCTION webhook._refuse_removed_name(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -56,13 +57,12 @@ BEGIN
             HINT = 'Choose another name.';
     END IF;
     DELETE FROM webhook._removed_sources r WHERE r.source = source COLLATE "C";
-    RETURN true;
 END
 $$;
 
--- All that ingest needs to know of a source, but for its secrets. STABLE, so that it keeps the
--- snapshot that the edition has chosen.
-CREATE FUNCTION webhook._settings(source text) RETURNS jsonb
+-- All that ingest needs to know of a source, but for its secrets. STABLE, so that it reads with the
+-- snapshot of the statement that calls it: the native edition passes a newer one than the transaction's.
+CREATE OR REPLACE FUNCTION webhook._settings(source text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -78,7 +78,7 @@ END
 $$;
 
 -- For a change to how a source derives its ids, in a READ COMMITTED transaction.
-CREATE FUNCTION webhook._refuse_new_ids(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._refuse_new_ids(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -89,11 +89,10 @@ BEGIN
             DETAIL = 'It has events, and their retries would look new.',
             HINT = 'Make another source for the new ids.';
     END IF;
-    RETURN true;
 END
 $$;
 
-CREATE FUNCTION webhook.add_source(
+CREATE OR REPLACE FUNCTION webhook.add_source(
     source text, provider text, secret text DEFAULT NULL, options jsonb DEFAULT '{}'
 ) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -102,9 +101,10 @@ DECLARE
     known webhook._sources;
     stored record;
 BEGIN
+    PERFORM webhook._check_rights();
     PERFORM webhook._hide_statement();
-    -- The definition must not change before define_provider can see this source. Two shared locks
-    -- on a table that every node has would deadlock.
+    -- Keeps define_provider out until it can see this source. FOR SHARE would do on one server, but
+    -- on Citus two callers who both held it would deadlock on their next write.
     PERFORM FROM webhook._providers p WHERE p.provider = provider COLLATE "C" FOR NO KEY UPDATE;
     PERFORM webhook._name('source', source), webhook._check_algorithm(webhook._checked_endpoint(provider, options, 'source'));
     options := jsonb_strip_nulls(webhook._options(options));
@@ -143,13 +143,15 @@ END
 $$;
 COMMENT ON FUNCTION webhook.add_source IS 'makes a source; false if it was already there';
 
-CREATE FUNCTION webhook.alter_source(source text, options jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook.alter_source(source text, options jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    known webhook._sources := webhook._source(source);
+    known webhook._sources;
     merged jsonb;
 BEGIN
+    PERFORM webhook._check_rights();
+    known := webhook._source(source);
     SELECT * INTO known FROM webhook._sources s WHERE s.source = known.source FOR UPDATE;
     merged := known.options || webhook._options(options);
     PERFORM webhook._checked_endpoint(known.provider, merged, 'source');

@@ -5,10 +5,10 @@
 -- Each committing transaction has a slot to itself, so none waits. Above READ COMMITTED, updating a
 -- row that is newer than our snapshot raises 40001, so such a transaction starts from the slot of
 -- its own backend. A count is never worth failing a payment for: on any error it is dropped.
-CREATE FUNCTION webhook._add_tallies(
+CREATE OR REPLACE FUNCTION webhook._add_tallies(
     sources text[], kinds text[], secret_ids bigint[], calls bigint[], last_ats timestamptz[],
     server int, backend int
-) RETURNS int
+) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 #variable_conflict use_variable
 DECLARE
@@ -32,7 +32,7 @@ BEGIN
                         hour = excluded.hour,
                         last_at = greatest(t.last_at, excluded.last_at);
                 END LOOP;
-                RETURN slot;
+                RETURN;
             END IF;
         EXCEPTION
             WHEN serialization_failure THEN
@@ -43,6 +43,5 @@ BEGIN
         END;
         slot := slot + max_backends;
     END LOOP;
-    RETURN NULL;
 END
 $$;

@@ -1,6 +1,6 @@
 -- Why a delivery was not accepted, in words.
 
-CREATE FUNCTION webhook._refusal(cause text, VARIADIC facts text[] DEFAULT '{}') RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._refusal(cause text, VARIADIC facts text[] DEFAULT '{}') RETURNS webhook._opened[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY[jsonb_populate_record(NULL::webhook._opened, jsonb_build_object('cause', cause, 'facts', facts))];
@@ -8,7 +8,7 @@ END
 $$;
 
 -- NULL for a body that is worth looking at.
-CREATE FUNCTION webhook._body_refusal(endpoint jsonb, raw bytea) RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._body_refusal(endpoint jsonb, raw bytea) RETURNS webhook._opened[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     most int := endpoint -> 'options' -> 'max_body_bytes';
@@ -18,7 +18,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._rejection(refusal webhook._opened, endpoint jsonb, raw bytea, sig text) RETURNS webhook._verdict
+CREATE OR REPLACE FUNCTION webhook._rejection(refusal webhook._opened, endpoint jsonb, raw bytea, sig text) RETURNS webhook._verdict
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     told text[] := webhook._explain_cause(refusal.cause);
@@ -41,7 +41,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._repeat_hint(reason text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._repeat_hint(reason text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE reason

@@ -2,19 +2,19 @@
 
 -- A role has a level if it may execute that level's marker. Keeping it in the catalog means that
 -- pg_dump carries it, and that DROP ROLE and DROP OWNED know of it.
-CREATE FUNCTION webhook._level_ingest() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
+CREATE OR REPLACE FUNCTION webhook._level_ingest() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
 
-CREATE FUNCTION webhook._level_work() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
+CREATE OR REPLACE FUNCTION webhook._level_work() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
 
-CREATE FUNCTION webhook._level_read() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
+CREATE OR REPLACE FUNCTION webhook._level_read() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
 
-CREATE FUNCTION webhook._level_admin() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
+CREATE OR REPLACE FUNCTION webhook._level_admin() RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS 'SELECT true';
 
-CREATE FUNCTION webhook._levels() RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._levels() RETURNS text[]
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$ SELECT '{ingest, work, read, admin}'::text[] $$;
 
 -- What a level is granted, as the middle of a GRANT statement. `admin` has every other level's too.
-CREATE FUNCTION webhook._privileges(level text) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION webhook._privileges(level text) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('EXECUTE ON ROUTINE webhook._level_%s', level) WHERE level <> 'everyone'
     UNION
@@ -45,7 +45,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE _privileges.level = granted.level OR _privileges.level = 'admin' AND granted.level <> 'everyone'
 $$;
 
-CREATE FUNCTION webhook._level(level text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._level(level text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF level = ANY (webhook._levels()) THEN
@@ -58,7 +58,7 @@ END
 $$;
 
 -- Each level that has been granted. The owner needs none.
-CREATE FUNCTION webhook._role_levels() RETURNS TABLE (role regrole, level text)
+CREATE OR REPLACE FUNCTION webhook._role_levels() RETURNS TABLE (role regrole, level text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT acl.grantee, level
     FROM unnest(webhook._levels()) level
@@ -66,13 +66,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE acl.grantee NOT IN (0, p.proowner)
 $$;
 
-CREATE FUNCTION webhook._has_level(role regrole, level text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._has_level(role regrole, level text) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (SELECT FROM pg_proc p, aclexplode(p.proacl) acl
                    WHERE p.oid = to_regproc(format('webhook.%I', '_level_' || level)) AND acl.grantee = role)
 $$;
 
-CREATE FUNCTION webhook.grant_access(role regrole, level text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.grant_access(role regrole, level text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_new boolean := NOT webhook._has_level(webhook._required('role', role), webhook._level(level));
@@ -88,12 +88,12 @@ COMMENT ON FUNCTION webhook.grant_access IS
     'gives a role the level ingest, work, read or admin; false if it had it';
 
 -- Gives each role all that its levels stand for now.
-CREATE FUNCTION webhook._renew_grants() RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._renew_grants() RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT count(webhook.grant_access(role, level)) FROM webhook._role_levels()
 $$;
 
-CREATE FUNCTION webhook.revoke_access(role regrole, level text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.revoke_access(role regrole, level text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     had_it boolean := webhook._has_level(webhook._required('role', role), webhook._level(level));
@@ -117,7 +117,7 @@ $$;
 COMMENT ON FUNCTION webhook.revoke_access IS 'takes a level from a role; false if it did not have it';
 
 -- Undoes whatever ALTER DEFAULT PRIVILEGES gave on a new object.
-CREATE FUNCTION webhook._strip_grants(kind text, object text, acl aclitem[], owner oid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._strip_grants(kind text, object text, acl aclitem[], owner oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     grantee text;
@@ -128,13 +128,12 @@ BEGIN
     LOOP
         EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', kind, object, grantee);
     END LOOP;
-    RETURN true;
 END
 $$;
 
 -- Everything of ours that can be granted, and the privilege of using it. The drop guard is left
 -- out, since it is made at run time.
-CREATE FUNCTION webhook._objects()
+CREATE OR REPLACE FUNCTION webhook._objects()
 RETURNS TABLE (catalog regclass, oid oid, kind text, object text, acl aclitem[], owner oid, privilege text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT tableoid, oid, 'ROUTINE', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner,

@@ -1,6 +1,6 @@
 -- What could break a promise (an error) or needs a look (a warning).
 
-CREATE FUNCTION webhook._doctor_server() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_server() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'error', format('%s is off', name),
            'A power failure can lose acknowledged events or corrupt the ledger. Turn it on.'
@@ -24,12 +24,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- A role that someone can use, and that lacks the owner's powers.
-CREATE FUNCTION webhook._is_outsider(role oid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._is_outsider(role oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT pg_get_userbyid(role) !~ '^pg_' AND NOT pg_has_role(role, nspowner, 'MEMBER') FROM pg_namespace WHERE nspname = 'webhook'
 $$;
 
-CREATE FUNCTION webhook._doctor_rights() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_rights() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT 'error',
            format('%s has %s on %s', who, acl.privilege_type, c.oid::regclass),
@@ -71,7 +71,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- A custom plan would hold the secret as a constant, and any role can have plans printed to it.
-CREATE FUNCTION webhook._doctor_secrets() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_secrets() RETURNS SETOF webhook._finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     source webhook._sources;
@@ -117,7 +117,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.doctor() RETURNS TABLE (severity text, problem text, hint text)
+CREATE OR REPLACE FUNCTION webhook.doctor() RETURNS TABLE (severity text, problem text, hint text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY SELECT * FROM webhook._doctor_edition();

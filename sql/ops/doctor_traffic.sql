@@ -1,6 +1,6 @@
 -- What doctor() finds in the flow of events and jobs.
 
-CREATE FUNCTION webhook._doctor_sources() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_sources() RETURNS SETOF webhook._finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     RETURN QUERY
@@ -48,7 +48,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._doctor_queue() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_queue() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', format('consumer "%s" has %s dead jobs for source "%s"', consumer, count(*), source),
            'Read last_error in webhook.jobs, then use webhook.requeue_jobs() or webhook.cancel_jobs().'
@@ -65,7 +65,7 @@ $$;
 
 -- No vacuum can remove what an old snapshot could still see, so each claim steps over every job
 -- that has finished since.
-CREATE FUNCTION webhook._doctor_snapshots() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_snapshots() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', format('a long transaction slows every claim: %s has kept vacuum %s transactions behind', who, behind), remedy
     FROM (SELECT format('process %s', pid), greatest(age(backend_xmin), age(backend_xid)), xact_start,

@@ -1,7 +1,7 @@
 -- Views for monitoring. They read counts, unfinished jobs, and a day of one index of the ledger.
 
 -- A day is this clock hour and the 23 before.
-CREATE FUNCTION webhook._day_start() RETURNS timestamptz
+CREATE OR REPLACE FUNCTION webhook._day_start() RETURNS timestamptz
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN date_bin('1 hour', statement_timestamp(), 'epoch') - interval '23 hours';
@@ -9,7 +9,7 @@ END
 $$;
 
 -- The events that each secret let in. Those that were recovered have none.
-CREATE VIEW webhook._accepted AS
+CREATE OR REPLACE VIEW webhook._accepted AS
 SELECT k.source, k.secret_id,
        (SELECT max(e.received_at) FROM webhook.events e
         WHERE e.source = k.source AND e.secret_id = k.secret_id AND e.origin <> 'legacy') AS last_at,
@@ -28,11 +28,12 @@ SELECT s.source, NULL,
 FROM webhook._sources s;
 
 -- A function, so that its reader needs no right on _secrets, however the tables are laid out.
-CREATE FUNCTION webhook._secret_uses() RETURNS TABLE (
+CREATE OR REPLACE FUNCTION webhook._secret_uses() RETURNS TABLE (
     source text, secret_id bigint, created_at timestamptz, retired_at timestamptz,
     last_matched_at timestamptz, path text
 ) LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN QUERY
     SELECT k.source, k.secret_id, k.created_at, k.retired_at, greatest(a.last_at, m.last_at), k.path
     FROM webhook._secrets k
@@ -42,10 +43,10 @@ BEGIN
 END
 $$;
 
-CREATE VIEW webhook.secrets AS SELECT * FROM webhook._secret_uses();
+CREATE OR REPLACE VIEW webhook.secrets AS SELECT * FROM webhook._secret_uses();
 COMMENT ON VIEW webhook.secrets IS 'each secret and when it last matched, without its value';
 
-CREATE VIEW webhook.health AS
+CREATE OR REPLACE VIEW webhook.health AS
 SELECT source,
        a.last_accepted_at,
        coalesce(a.accepted, 0)::bigint AS accepted_24h,
@@ -79,7 +80,7 @@ LEFT JOIN (
 COMMENT ON VIEW webhook.health IS
     'for each source: committed verdicts in this hour and the 23 before, and unfinished jobs';
 
-CREATE VIEW webhook.rejections AS
+CREATE OR REPLACE VIEW webhook.rejections AS
 SELECT nullif(source, '') AS source, hour, kind AS reason, sum(calls)::bigint AS count, max(last_at) AS last_at
 FROM webhook._tallies
 WHERE kind NOT IN ('accepted', 'duplicate') AND hour > statement_timestamp() - interval '168 hours'

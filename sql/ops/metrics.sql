@@ -1,11 +1,11 @@
 -- Monitoring, in Prometheus's text format.
 
-CREATE FUNCTION webhook._label(name text, value text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._label(name text, value text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('%s="%s"', name, replace(replace(replace(value, E'\\', E'\\\\'), '"', E'\\"'), E'\n', E'\\n'))
 $$;
 
-CREATE FUNCTION webhook._samples() RETURNS TABLE (name text, help text, labels text, value numeric)
+CREATE OR REPLACE FUNCTION webhook._samples() RETURNS TABLE (name text, help text, labels text, value numeric)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     clock timestamptz := clock_timestamp();
@@ -52,8 +52,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.metrics() RETURNS text
+CREATE OR REPLACE FUNCTION webhook.metrics() RETURNS text
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT webhook._check_rights();
     SELECT string_agg(family, '' ORDER BY name COLLATE "C")
     FROM (SELECT name, format(E'# HELP webhook_%1$s %2$s\n# TYPE webhook_%1$s gauge\n', name, help)
                        || string_agg(format(E'webhook_%s{%s} %s\n', name, labels, trim_scale(value)), '' ORDER BY labels COLLATE "C")

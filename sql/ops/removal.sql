@@ -1,28 +1,32 @@
 -- The only two ways in which a key is ever deleted.
 
-CREATE FUNCTION webhook._tables() RETURNS TABLE (tbl regclass, name name, primary_key text, has_source boolean, is_setting boolean)
+-- `order_by` is what follows the source in one of the table's indexes, if any starts with the source.
+CREATE OR REPLACE FUNCTION webhook._tables() RETURNS TABLE (tbl regclass, name name, order_by text, is_setting boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT c.oid, c.relname,
-           (SELECT substring(pg_get_constraintdef(k.oid) FROM '[(](.*)[)]') FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'p'),
-           EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attname = 'source'),
+           (SELECT pg_get_indexdef(i.indexrelid, 2, false) FROM pg_index i
+            WHERE i.indrelid = c.oid AND i.indnkeyatts > 1 AND i.indpred IS NULL AND pg_get_indexdef(i.indexrelid, 1, false) = 'source'
+            ORDER BY i.indisprimary DESC LIMIT 1),
            EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgname = 'announce')
     FROM pg_class c WHERE c.relnamespace = 'webhook'::regnamespace AND c.relkind = 'r' AND NOT webhook._is_shard(c.oid)
 $$;
 
--- Makes the name unknown to ingest, and reserves it. False if an earlier call did.
-CREATE FUNCTION webhook._begin_removal(source text) RETURNS boolean
+-- Makes the name unknown to ingest, and reserves it, unless an earlier call did.
+CREATE OR REPLACE FUNCTION webhook._begin_removal(source text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    name text COLLATE "C" := webhook._required('source', source);
+    name text COLLATE "C";
     clock timestamptz := clock_timestamp();
     obstacle text[];
 BEGIN
+    PERFORM webhook._check_rights();
+    name := webhook._required('source', source);
     PERFORM webhook._needs_read_committed('removing a source');
     PERFORM webhook._hold_ingest(name);
     PERFORM FROM webhook._sources s WHERE s.source = name FOR UPDATE;
     IF EXISTS (SELECT FROM webhook._removed_sources r WHERE r.source = name) THEN
-        RETURN false;
+        RETURN;
     ELSIF NOT (webhook._source(name)).options @> '{"paused": true}' THEN
         obstacle := ARRAY['is not paused', 'Delete its endpoint at the provider, and pause it with webhook.alter_source().'];
     ELSIF EXISTS (SELECT FROM webhook._anchored_guards g WHERE g.source = name) THEN
@@ -35,13 +39,13 @@ BEGIN
     END IF;
     DELETE FROM webhook._sources s WHERE s.source = name;
     INSERT INTO webhook._removed_sources VALUES (name, clock);
-    RETURN true;
 END
 $$;
 
 -- Erases some of what a removed source left. False once nothing is left.
-CREATE FUNCTION webhook._erase_batch(source text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+CREATE OR REPLACE FUNCTION webhook._erase_batch(source text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     name text COLLATE "C" := source;
@@ -49,6 +53,7 @@ DECLARE
     one record;
     erased bigint := 0;
 BEGIN
+    PERFORM webhook._check_rights();
     PERFORM webhook._one_way_to_shards();
     UPDATE webhook._removed_sources r SET is_erasing = true WHERE r.source = name AND r.erased_at IS NULL;
     IF NOT FOUND THEN
@@ -56,20 +61,22 @@ BEGIN
     END IF;
     -- Secrets go first, and events last.
     FOR one IN
-        SELECT * FROM webhook._tables() t WHERE t.has_source AND t.name NOT IN ('_removed_sources', '_guards')
+        SELECT * FROM webhook._tables() t WHERE t.order_by IS NOT NULL
         ORDER BY NOT t.is_setting, t.name = 'events', t.name
     LOOP
-        EXECUTE format('DELETE FROM %1$s WHERE source = $1 AND (%2$s) IN (SELECT %2$s FROM %1$s WHERE source = $1 LIMIT 5000)',
-                       one.tbl, one.primary_key) USING source;
+        -- A range of one index, since a join could be planned to read the whole source for each row.
+        EXECUTE format('DELETE FROM %1$s WHERE source = $1 AND %2$s <= (
+                            SELECT * FROM (SELECT %2$s FROM %1$s WHERE source = $1 ORDER BY 1 LIMIT 5000) page ORDER BY 1 DESC LIMIT 1)',
+                       one.tbl, one.order_by) USING source;
         GET DIAGNOSTICS erased = ROW_COUNT;
-        EXIT WHEN erased = 5000;
+        EXIT WHEN erased >= 5000;
     END LOOP;
     UPDATE webhook._removed_sources r SET is_erasing = false, erased_at = CASE WHEN erased < 5000 THEN clock END WHERE r.source = name;
-    RETURN erased = 5000;
+    RETURN erased >= 5000;
 END
 $$;
 
-CREATE PROCEDURE webhook.remove_source(source text)
+CREATE OR REPLACE PROCEDURE webhook.remove_source(source text)
 LANGUAGE plpgsql AS $$
 BEGIN
     BEGIN
@@ -90,7 +97,7 @@ $$;
 COMMENT ON PROCEDURE webhook.remove_source IS
     'reserves a paused source''s name for good, then erases all that it has, in committed batches; resumable';
 
-CREATE FUNCTION webhook.reset(database name) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.reset(database name) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tbl regclass;

@@ -1,7 +1,7 @@
 -- All that is known of one id. Every statement reads by index, and names its sources.
 
 -- The keys are indexed by action first, so this steps from one action to the next.
-CREATE FUNCTION webhook._actions() RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._actions() RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reached text COLLATE "C" := '';
@@ -16,7 +16,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._trace_key(action text, key text) RETURNS SETOF webhook._trace
+CREATE OR REPLACE FUNCTION webhook._trace_key(action text, key text) RETURNS SETOF webhook._trace
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -28,7 +28,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._trace_event(source text, event_id text) RETURNS SETOF webhook._trace
+CREATE OR REPLACE FUNCTION webhook._trace_event(source text, event_id text) RETURNS SETOF webhook._trace
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -50,8 +50,8 @@ BEGIN
     RETURN QUERY
     SELECT coalesce(j.finished_at, j.created_at), source, event_id, ('job ' || j.state) COLLATE "default",
            concat('consumer ', j.consumer, ', attempts ', j.attempts,
-                  CASE WHEN j.state = 'running' THEN ', leased until ' || j.next_attempt_at::text
-                       WHEN j.next_attempt_at = 'infinity' THEN ', waiting for its object or for a pause to end'
+                  CASE WHEN j.next_attempt_at = 'infinity' THEN ', waiting for its object or for a pause to end'
+                       WHEN j.state = 'running' THEN ', leased until ' || j.next_attempt_at::text
                        ELSE ', due at ' || j.next_attempt_at::text END,
                   ', last error: ' || j.last_error) COLLATE "default"
     FROM webhook._jobs j WHERE j.source = name AND j.event_id = id;
@@ -70,7 +70,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._trace_id(id text, source text) RETURNS SETOF webhook._trace
+CREATE OR REPLACE FUNCTION webhook._trace_id(id text, source text) RETURNS SETOF webhook._trace
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
@@ -105,9 +105,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.trace(id text, source text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION webhook.trace(id text, source text DEFAULT NULL)
 RETURNS TABLE (at timestamptz, source text, event_id text, what text, detail text)
 LANGUAGE sql STABLE ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT webhook._check_rights();
     SELECT * FROM webhook._trace_id($1, $2)
 $$;
 COMMENT ON FUNCTION webhook.trace IS 'all that is known of an event id, an object id or a once key, oldest first';

@@ -1,6 +1,6 @@
 -- The triggers on our own tables. finish.sql makes them, and doctor() looks for them.
 
-CREATE FUNCTION webhook._refuse_change() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._refuse_change() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF TG_OP = 'DELETE' AND has_table_privilege('webhook._removed_sources', 'UPDATE') THEN
@@ -17,8 +17,8 @@ BEGIN
 END
 $$;
 
--- Each definition has a place for its table's name.
-CREATE FUNCTION webhook._missing_triggers() RETURNS TABLE (tbl regclass, name text, definition text)
+-- Each definition has %s where its table's name goes.
+CREATE OR REPLACE FUNCTION webhook._missing_triggers() RETURNS TABLE (tbl regclass, name text, definition text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT ON (c.oid, wanted.name) c.oid, wanted.name, wanted.definition
     FROM (VALUES
@@ -42,6 +42,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{_commits}', 'finish_update',
          'AFTER INSERT ON %s INITIALLY DEFERRED FOR EACH ROW WHEN (new.task = ''update'')
           EXECUTE FUNCTION webhook._finish_update()'),
+        -- Only the native edition has this function.
+        (CASE WHEN to_regproc('webhook._mend_drop_guard') IS NULL THEN '{}' ELSE '{_sources}'::name[] END, 'mend_drop_guard',
+         'AFTER INSERT ON %s FOR EACH STATEMENT EXECUTE FUNCTION webhook._mend_drop_guard()'),
         -- Only the SQL edition has this function. The condition keeps a logical replica from firing it.
         (CASE WHEN to_regproc('webhook._settle_commit') IS NULL THEN '{}' ELSE '{_commits}'::name[] END, 'settle',
          'AFTER INSERT ON %s INITIALLY DEFERRED FOR EACH ROW
@@ -55,7 +58,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ORDER BY c.oid, wanted.name, wanted.tables NULLS LAST
 $$;
 
-CREATE FUNCTION webhook._make_triggers(on_shards boolean DEFAULT true) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._make_triggers(on_shards boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     missing record;
@@ -66,6 +69,5 @@ BEGIN
         -- It must fire under session_replication_role = replica too.
         EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', missing.tbl, missing.name);
     END LOOP;
-    RETURN FOUND;
 END
 $$;

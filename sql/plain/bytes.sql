@@ -2,11 +2,11 @@
 -- regular expression can read.
 
 -- With every backslash the start of three octal digits.
-CREATE FUNCTION webhook._octal(bytes bytea) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._octal(bytes bytea) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(encode(bytes, 'escape'), $$\\$$, $$\134$$);
 
 -- Matches, in _octal, one UTF-8 character of several bytes. With `or_part`, also what there is of one.
-CREATE FUNCTION webhook._utf8_pattern(or_part boolean) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._utf8_pattern(or_part boolean) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN replace(replace(
     $re$\\3(?:0[2-7]|[1-3][0-7])C$re$
@@ -15,7 +15,7 @@ RETURN replace(replace(
     'D', CASE WHEN or_part THEN '(?:C)?' ELSE 'C' END), 'C', $re$\\2[0-7][0-7]$re$);
 
 -- With U+FFFD for each zero byte and each run that is not UTF-8.
-CREATE FUNCTION webhook._lossy(bytes bytea) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._lossy(bytes bytea) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     replacement CONSTANT text := $x$\357\277\275$x$;
@@ -33,20 +33,20 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._without_bom(bytes bytea) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._without_bom(bytes bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE substr(bytes, 1, 3) WHEN decode('efbbbf', 'hex') THEN substr(bytes, 4) ELSE bytes END;
 
 -- All that Unicode calls white space.
-CREATE FUNCTION webhook._white_space() RETURNS text
+CREATE OR REPLACE FUNCTION webhook._white_space() RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN E' \t\n\013\f\r\u0085\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000';
 
-CREATE FUNCTION webhook._trim(value text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._trim(value text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN btrim(value, webhook._white_space());
 
 -- NULL for text that is not in this encoding, or is empty. It never raises, since the text may be a secret.
-CREATE FUNCTION webhook._decode(encoding text, value text) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._decode(encoding text, value text) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE
     WHEN encoding = 'base64' THEN
@@ -56,7 +56,7 @@ RETURN CASE
         THEN decode(value, 'hex')
 END;
 
-CREATE FUNCTION webhook._crc32(bytes bytea) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._crc32(bytes bytea) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A copy, or each get_byte might fetch it from its table again.

@@ -1,20 +1,20 @@
 -- Deep nesting. PostgreSQL's parser recurses, and where the stack is not guarded it never returns.
 
-CREATE FUNCTION webhook._openings(body text) RETURNS int
+CREATE OR REPLACE FUNCTION webhook._openings(body text) RETURNS int
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN octet_length(body) - octet_length(replace(replace(body, '[', ''), '{', ''));
 
 -- A body without its strings.
-CREATE FUNCTION webhook._skeleton(raw bytea) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._skeleton(raw bytea) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN regexp_replace(replace(replace(encode(raw, 'escape'), $$\\\\$$, ''), $$\\"$$, ''), '"[^"]*"?', '', 'g');
 
 -- A skeleton's brackets alone, all of them square.
-CREATE FUNCTION webhook._brackets(skeleton text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._brackets(skeleton text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN replace(replace(regexp_replace(skeleton, '[^][{}]+', '', 'g'), '{', '['), '}', ']');
 
 -- At least the depth, and at most 500 more.
-CREATE FUNCTION webhook._depth_bound(raw bytea) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._depth_bound(raw bytea) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     brackets bytea := convert_to(webhook._brackets(webhook._skeleton(raw)), 'UTF8');
@@ -32,7 +32,7 @@ END
 $$;
 
 -- Masks each of these characters as its byte.
-CREATE FUNCTION webhook._mask_each(body text, characters text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._mask_each(body text, characters text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     one text;
@@ -46,7 +46,7 @@ $$;
 
 -- Turns each value that is 100 levels down into a string, which _json_bytes turns back. No pointer
 -- reaches so far. Those values must be JSON too, so each further 100 levels are parsed on their own.
-CREATE FUNCTION webhook._flatten(body text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._flatten(body text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     mask CONSTANT text := webhook._mask();

@@ -1,9 +1,9 @@
 -- What this edition is, and the native routines that it has nothing for.
 
-CREATE FUNCTION webhook.version() RETURNS TABLE (version text, edition text)
+CREATE OR REPLACE FUNCTION webhook.version() RETURNS TABLE (version text, edition text)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$ SELECT '@VERSION@', 'sql' $$;
 
-CREATE FUNCTION webhook.distribute() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.distribute() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE feature_not_supported USING
@@ -13,10 +13,10 @@ $$;
 COMMENT ON FUNCTION webhook.distribute IS 'shards the ledger in the native edition; refused here';
 
 -- A duplicate waits for the standbys when its count commits.
-CREATE FUNCTION webhook._await_standbys() RETURNS boolean LANGUAGE sql RETURN false;
+CREATE OR REPLACE FUNCTION webhook._await_standbys() RETURNS void LANGUAGE sql RETURN ''::void;
 
-CREATE FUNCTION webhook._hide_statement() RETURNS boolean LANGUAGE sql PARALLEL SAFE RETURN false;
+CREATE OR REPLACE FUNCTION webhook._hide_statement() RETURNS void LANGUAGE sql PARALLEL SAFE RETURN ''::void;
 
-CREATE FUNCTION webhook._may_warn() RETURNS boolean LANGUAGE sql RETURN false;
+CREATE OR REPLACE FUNCTION webhook._may_warn() RETURNS boolean LANGUAGE sql RETURN false;
 
-CREATE FUNCTION webhook._drop_guard_owner() RETURNS regrole LANGUAGE sql STABLE RETURN NULL::regrole;
+CREATE OR REPLACE FUNCTION webhook._drop_guard_owner() RETURNS regrole LANGUAGE sql STABLE RETURN NULL::regrole;

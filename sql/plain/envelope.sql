@@ -3,14 +3,14 @@
 -- `names` and `members` are those of the root, which is then parsed only once.
 
 -- A field as a list of choices, and a choice as a list of places.
-CREATE FUNCTION webhook._listed(value jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._listed(value jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN coalesce(value -> 'join', '[]' || value, '[]');
 
-CREATE FUNCTION webhook._escape_part(part text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._escape_part(part text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(replace(part, $$\$$, $$\\$$), ':', $$\:$$);
 
 -- The first choice that the delivery has, with a join's parts between dots.
-CREATE FUNCTION webhook._read_field(field jsonb, doc json, names text[], members json[], headers jsonb, event_type text)
+CREATE OR REPLACE FUNCTION webhook._read_field(field jsonb, doc json, names text[], members json[], headers jsonb, event_type text)
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -49,7 +49,7 @@ $$;
 
 -- Gives a cause, or an id, or neither if the delivery has none there. An id is never repaired: two
 -- ids could become one. Adyen signs true and "true" alike, hence `booleans`.
-CREATE FUNCTION webhook._id_part(
+CREATE OR REPLACE FUNCTION webhook._id_part(
     place text, raw bytea, doc json, names text[], members json[], headers jsonb, booleans boolean, OUT cause text, OUT id text
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -74,7 +74,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._read_id(field jsonb, raw bytea, doc json, names text[], members json[], headers jsonb, booleans boolean)
+CREATE OR REPLACE FUNCTION webhook._read_id(field jsonb, raw bytea, doc json, names text[], members json[], headers jsonb, booleans boolean)
 RETURNS webhook._opened
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -111,14 +111,14 @@ END
 $$;
 
 -- The names of the one header whose value the signature fixes, if there is one. Two could trade characters.
-CREATE FUNCTION webhook._fixed_header(signs text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._fixed_header(signs text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN strpos(signs, '{signed_headers}') = 0 AND cardinality(string_to_array(signs, '{header:')) = 2
             THEN split_part(split_part(signs, '{header:', 2), '}', 1) END;
 
 -- Whether one end of a signed body could have been moved into a header, or the other way. What is
 -- left of a JSON body is then no longer JSON. With "id.time.body" it takes a dot in the id.
-CREATE FUNCTION webhook._body_is_blurred(signs text, headers jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._body_is_blurred(signs text, headers jsonb) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fixed text := webhook._fixed_header(signs);
@@ -132,7 +132,7 @@ END
 $$;
 
 -- `doc` is NULL for a body that is not JSON. `fields` is the definition, as it applies to this body.
-CREATE FUNCTION webhook._envelope(
+CREATE OR REPLACE FUNCTION webhook._envelope(
     fields jsonb, options jsonb, raw bytea, doc json, headers jsonb, given_id text, given_type text
 ) RETURNS webhook._opened
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

@@ -1,21 +1,19 @@
 -- What guards need beyond the shared SQL.
 
 -- Only ever locked. Writers who let a repeat through share it, and enforce_table waits for them.
-CREATE VIEW webhook._guard_gate AS SELECT;
+CREATE OR REPLACE VIEW webhook._guard_gate AS SELECT;
 
-CREATE FUNCTION webhook._wait_for_repeats() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._wait_for_repeats() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    rights_are_intact boolean := webhook._check_rights();
 BEGIN
+    PERFORM webhook._check_rights();
     LOCK webhook._guard_gate IN SHARE MODE;
-    RETURN true;
 END
 $$;
 
 -- An insert that conflicts with a newer row raises 40001. It must not wait long for an open change:
 -- unguard_table makes one, and then waits for the table's writers.
-CREATE FUNCTION webhook._refuse_stale_guard(guard_id uuid) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._refuse_stale_guard(guard_id uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 #variable_conflict use_variable
 BEGIN
@@ -23,7 +21,7 @@ BEGIN
     RAISE SQLSTATE 'WH000';
 EXCEPTION
     WHEN SQLSTATE 'WH000' THEN
-        RETURN true;
+        RETURN;
     WHEN lock_not_available THEN
         RAISE serialization_failure USING
             MESSAGE = 'could not serialize access due to a concurrent change of a guard', HINT = 'Retry the transaction.';
@@ -31,7 +29,7 @@ END
 $$;
 
 -- A writer's snapshot may be older than the guard or than enforce_table.
-CREATE FUNCTION webhook._current_guard(tbl oid, guard_id uuid, hold boolean) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._current_guard(tbl oid, guard_id uuid, hold boolean) RETURNS text
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -52,7 +50,7 @@ $$;
 -- A user's condition with every name in full, and its columns qualified by `alias`. PostgreSQL judges
 -- it as that of a partial index on an empty copy of the table, and prints it back. All of that is
 -- then rolled back. Names are looked up with the caller's search_path, so this pins none until then.
-CREATE FUNCTION webhook._condition(tbl regclass, only_when text, alias text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._condition(tbl regclass, only_when text, alias text) RETURNS text
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
     copy pg_catalog.text := (SELECT pg_catalog.format('pg_temp.%I', c.relname) FROM pg_catalog.pg_class c

@@ -1,7 +1,7 @@
 -- The sig argument: one header's value, or all of a request's headers as JSON.
 
 -- Gives the cause of its refusal, or the one value, or each header's values joined by ", ".
-CREATE FUNCTION webhook._parse_sig(sig text, OUT cause text, OUT value text, OUT headers jsonb)
+CREATE OR REPLACE FUNCTION webhook._parse_sig(sig text, OUT cause text, OUT value text, OUT headers jsonb)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     doc json;
@@ -41,7 +41,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._join_headers(names text[], members json[]) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._join_headers(names text[], members json[]) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     blank CONSTANT text := E' \t\n\f\r';
@@ -72,11 +72,11 @@ END
 $$;
 
 -- A definition's one name or list of names, as "a|b".
-CREATE FUNCTION webhook._header_names(names jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._header_names(names jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN translate(names::text, ',[]" ', '|');
 
 -- The first of these headers that is there. Where it holds `one_thing`, copies of that count once.
-CREATE FUNCTION webhook._header(headers jsonb, names text[], one_thing boolean DEFAULT true) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._header(headers jsonb, names text[], one_thing boolean DEFAULT true) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name text;
@@ -92,7 +92,7 @@ END
 $$;
 
 -- Those of these headers that sig has, under lower-case names.
-CREATE FUNCTION webhook._headers(sig text, names text[]) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._headers(sig text, names text[]) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     headers jsonb := (webhook._parse_sig(sig)).headers;

@@ -4,10 +4,10 @@
 -- and three octal digits, and an escape of zero or of a lone surrogate as that and (its four
 -- digits). A real U+FDD0 is masked too, so the exact bytes can always be had back.
 
-CREATE FUNCTION webhook._mask() RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN E'\uFDD0';
+CREATE OR REPLACE FUNCTION webhook._mask() RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN E'\uFDD0';
 
 -- Puts `before` and `after` round the digits of each escape that text cannot hold, or that is of `also`.
-CREATE FUNCTION webhook._mark_escapes(body text, also text, before text, after text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._mark_escapes(body text, also text, before text, after text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     odd CONSTANT text := '0000|d[89a-f][0-9a-f]{2}' || also;
@@ -23,7 +23,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._mask_bytes(bytes bytea) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._mask_bytes(bytes bytea) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mask CONSTANT text := $x$\357\267\220$x$;
@@ -39,7 +39,7 @@ END
 $$;
 
 -- NULL if the body is not JSON.
-CREATE FUNCTION webhook._json(raw bytea) RETURNS json
+CREATE OR REPLACE FUNCTION webhook._json(raw bytea) RETURNS json
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text;
@@ -65,7 +65,7 @@ END
 $$;
 
 -- The bytes that a value had in the body.
-CREATE FUNCTION webhook._json_bytes(value json) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._json_bytes(value json) RETURNS bytea
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mask CONSTANT text := webhook._mask();
@@ -81,7 +81,7 @@ END
 $$;
 
 -- A string's content, or a number as it was written. A lone surrogate gives bytes that are not UTF-8.
-CREATE FUNCTION webhook._scalar(value json) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._scalar(value json) RETURNS bytea
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     content text := CASE WHEN json_typeof(value) IN ('string', 'number') THEN value #>> '{}' END;
@@ -101,7 +101,7 @@ END
 $$;
 
 -- The same as text, with U+FFFD for what text cannot hold.
-CREATE FUNCTION webhook._json_text(value json) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._json_text(value json) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN json_typeof(value) NOT IN ('string', 'number') THEN NULL
             WHEN strpos(value::text, webhook._mask()) = 0 THEN value #>> '{}'
@@ -109,7 +109,7 @@ RETURN CASE WHEN json_typeof(value) NOT IN ('string', 'number') THEN NULL
 
 -- Follows a JSON pointer. Of a repeated key the last value counts. Only if `careful` does it find
 -- out whether one on the path is repeated. Given the root's members, it need not parse the root again.
-CREATE FUNCTION webhook._find(
+CREATE OR REPLACE FUNCTION webhook._find(
     doc json, pointer text, careful boolean, names text[] DEFAULT NULL, members json[] DEFAULT NULL,
     OUT value json, OUT repeated boolean
 ) LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

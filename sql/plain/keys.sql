@@ -4,7 +4,7 @@
 -- whatever first reads a stored secret forces generic plans.
 
 -- A secret in each of its provider's forms that it can be read in: an HMAC's key, or an RSA key in DER.
-CREATE FUNCTION webhook._keys(definition jsonb, secret text, path text, OUT flaw text, OUT keys bytea[], OUT expires_at timestamptz)
+CREATE OR REPLACE FUNCTION webhook._keys(definition jsonb, secret text, path text, OUT flaw text, OUT keys bytea[], OUT expires_at timestamptz)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_hmac boolean := coalesce(definition ->> 'algorithm' ^@ 'hmac', true);
@@ -51,13 +51,13 @@ END
 $$;
 
 -- What is wrong with a secret, if anything, and when its certificate expires.
-CREATE FUNCTION webhook._read_secret(endpoint jsonb, secret text, path text, OUT flaw text, OUT expires_at timestamptz)
+CREATE OR REPLACE FUNCTION webhook._read_secret(endpoint jsonb, secret text, path text, OUT flaw text, OUT expires_at timestamptz)
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
     SELECT k.flaw, k.expires_at FROM webhook._keys(endpoint -> 'definition', secret, path) k
 $$;
 
 -- The place of the first key under which any of the signatures signs the message.
-CREATE FUNCTION webhook._signer(algorithm text, keys bytea[], message bytea, signatures bytea[]) RETURNS int
+CREATE OR REPLACE FUNCTION webhook._signer(algorithm text, keys bytea[], message bytea, signatures bytea[]) RETURNS int
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hash text := split_part(algorithm, '_', 2);
@@ -86,7 +86,7 @@ END
 $$;
 
 -- The hex HMAC of a text under one of a source's secrets.
-CREATE FUNCTION webhook._hmac_of(source text, secret_id bigint, text text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._hmac_of(source text, secret_id bigint, text text) RETURNS text
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -99,7 +99,7 @@ END
 $$;
 
 -- A version 5 UUID.
-CREATE FUNCTION webhook._uuid5(namespace uuid, name text) RETURNS uuid
+CREATE OR REPLACE FUNCTION webhook._uuid5(namespace uuid, name text) RETURNS uuid
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     bytes bytea := substr(webhook._digest(uuid_send(namespace) || convert_to(name, 'UTF8'), 'sha1'), 1, 16);
@@ -108,7 +108,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.idempotency_key(action text, key text) RETURNS uuid
+CREATE OR REPLACE FUNCTION webhook.idempotency_key(action text, key text) RETURNS uuid
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN webhook._uuid5(webhook._uuid5('5d1c6f0e-8a3b-4c57-9e21-77656268f00c', webhook._sized('action', action, 1073741823)),

@@ -1,7 +1,7 @@
 -- One delivery, from its bytes to its events: all of them or none.
 
 -- The events of a batch. One that was `fetched` from an API may also be a single event, wrapped or not.
-CREATE FUNCTION webhook._split(definition jsonb, doc json, fetched boolean, OUT cause text, OUT items json[])
+CREATE OR REPLACE FUNCTION webhook._split(definition jsonb, doc json, fetched boolean, OUT cause text, OUT items json[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wrapper text := definition ->> 'batch_item';
@@ -36,7 +36,7 @@ END
 $$;
 
 -- Which of the definition's handshakes a body is, if any.
-CREATE FUNCTION webhook._handshake(handshakes jsonb, doc json) RETURNS int
+CREATE OR REPLACE FUNCTION webhook._handshake(handshakes jsonb, doc json) RETURNS int
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN min(h.place) - 1 FROM jsonb_array_elements(handshakes) WITH ORDINALITY h (handshake, place)
@@ -47,7 +47,7 @@ $$;
 
 -- Identifies a body's events. `proof` says which key signed it. With `keys` instead, each event
 -- carries its own signature, and with neither the body was fetched by a trusted caller.
-CREATE FUNCTION webhook._events(
+CREATE OR REPLACE FUNCTION webhook._events(
     endpoint jsonb, raw bytea, headers jsonb, proof webhook._opened, keys bytea[], given_id text, given_type text
 ) RETURNS webhook._opened[]
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -107,7 +107,7 @@ END
 $$;
 
 -- Each secret_id that this gives is a place in `keys`.
-CREATE FUNCTION webhook._open_by(endpoint jsonb, keys bytea[], raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._open_by(endpoint jsonb, keys bytea[], raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scheme text := endpoint -> 'definition' ->> 'scheme';
@@ -130,10 +130,9 @@ END
 $$;
 
 -- Verifies a delivery against the source's active secrets, and identifies its events.
-CREATE FUNCTION webhook._open(settings jsonb, raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._open(source text, raw bytea, sig text, at timestamptz, settings jsonb) RETURNS webhook._opened[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    the_source text := settings ->> 'source';
     clock timestamptz := clock_timestamp();
     stored record;
     read record;
@@ -145,7 +144,7 @@ DECLARE
 BEGIN
     FOR stored IN
         SELECT k.secret_id, k.secret, k.path FROM webhook._secrets k
-        WHERE k.source = the_source AND (k.retired_at IS NULL OR k.retired_at > clock) ORDER BY k.secret_id DESC
+        WHERE k.source = _open.source AND (k.retired_at IS NULL OR k.retired_at > clock) ORDER BY k.secret_id DESC
     LOOP
         read := webhook._keys(settings -> 'definition', stored.secret, stored.path);
         IF read.flaw IS NULL THEN
@@ -168,7 +167,7 @@ END
 $$;
 
 -- Like _open, with one secret that the caller has.
-CREATE FUNCTION webhook._open_with(endpoint jsonb, secret text, raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._open_with(endpoint jsonb, secret text, raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN webhook._open_by(endpoint, (webhook._keys(endpoint -> 'definition', secret, NULL)).keys, raw, sig, at);
@@ -176,7 +175,7 @@ END
 $$;
 
 -- Identifies an unsigned body that a trusted caller has. What the caller gives wins.
-CREATE FUNCTION webhook._identify(settings jsonb, raw bytea, event_id text, event_type text) RETURNS webhook._opened[]
+CREATE OR REPLACE FUNCTION webhook._identify(source text, raw bytea, event_id text, event_type text, settings jsonb) RETURNS webhook._opened[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     opened webhook._opened[] := webhook._events(settings, raw, NULL, NULL, NULL, event_id, event_type);

@@ -1,16 +1,16 @@
 -- Bodies on their way to jsonb.
 
-CREATE FUNCTION webhook._exponent_digits(skeleton text) RETURNS numeric
+CREATE OR REPLACE FUNCTION webhook._exponent_digits(skeleton text) RETURNS numeric
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(sum(('0' || left(m[1], 15))::numeric), 0) FROM regexp_matches(skeleton, '[eE][+-]?0*([0-9]+)', 'g') m
 $$;
 
 -- It must end as a number does, or many a hex id would pass for one.
-CREATE FUNCTION webhook._may_have_long_exponent(body text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._may_have_long_exponent(body text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN body ~ $re$[0-9][eE][+-]?[0-9]{3,}(?:[],} \t\r\n]|$)$re$;
 
 -- A body as text that jsonb can read, or NULL where it could not hold or print it.
-CREATE FUNCTION webhook._jsonb_text(raw bytea) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._jsonb_text(raw bytea) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text;
@@ -36,7 +36,7 @@ END
 $$;
 
 -- What a body would cost as a payload: see _job_payload. NULL if it is nested deeper than `depth`.
-CREATE FUNCTION webhook._weight(raw bytea, depth int) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhook._weight(raw bytea, depth int) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text := encode(raw, 'escape');
@@ -63,7 +63,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._percent_decode(encoded text) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._percent_decode(encoded text) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(CASE WHEN place = 1 THEN convert_to(piece, 'UTF8')
                            WHEN piece ~ '^[0-9a-fA-F]{2}' THEN decode(left(piece, 2), 'hex') || convert_to(substr(piece, 3), 'UTF8')
@@ -73,7 +73,7 @@ $$;
 
 -- A form as JSON: an object of its fields or, if its only field is `payload` and holds JSON, that.
 -- NULL if the body is no form.
-CREATE FUNCTION webhook._form_json(raw bytea) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._form_json(raw bytea) RETURNS bytea
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     form text;

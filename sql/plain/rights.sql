@@ -3,7 +3,7 @@
 -- A restore with --no-acl opens every routine to everyone, and default privileges open all that a
 -- restore makes. Neither leaves our two canaries as we set them: a function that not even its
 -- owner may run, and a table that only its owner may use. Until they are so again, nothing works.
--- The build puts the check first in every shared SECURITY DEFINER routine, and setup/plain/ puts
+-- Every SECURITY DEFINER routine that reaches a table starts with the check, and setup/plain/ puts
 -- it on every public view and table.
 
 -- Replacing a function takes the right to run it, so an update only clears its mark from this one.
@@ -16,7 +16,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._rights_are_intact() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._rights_are_intact() RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM pg_proc p, pg_class c
@@ -26,7 +26,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._check_rights() RETURNS boolean
+-- True, or an error. It has a result so that views and row policies can use it as their condition.
+CREATE OR REPLACE FUNCTION webhook._check_rights() RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT webhook._rights_are_intact() THEN
@@ -40,7 +41,7 @@ END
 $$;
 
 -- While this finds something, doctor() tells of nothing else, since anyone may be calling it.
-CREATE FUNCTION webhook._doctor_edition() RETURNS SETOF webhook._finding
+CREATE OR REPLACE FUNCTION webhook._doctor_edition() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'error', 'the privileges of schema webhook are open, as after a restore with --no-acl, so every call is refused',
            'Run webhook_ledger.sql again as the owner, then webhook.grant_access() for each role.'

@@ -1,7 +1,7 @@
 -- RSA signatures (PKCS #1 v1.5), which pgcrypto cannot verify. All of this is public: no secret passes here.
 
 -- The elements inside a DER sequence, each with its tag and length. Raises if they do not add up.
-CREATE FUNCTION webhook._der_children(content bytea) RETURNS bytea[]
+CREATE OR REPLACE FUNCTION webhook._der_children(content bytea) RETURNS bytea[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     children bytea[] := '{}';
@@ -23,16 +23,16 @@ END
 $$;
 
 -- An element's content, or NULL if it has another tag.
-CREATE FUNCTION webhook._der_content(element bytea, tag int) RETURNS bytea
+CREATE OR REPLACE FUNCTION webhook._der_content(element bytea, tag int) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN get_byte(element, 0) = tag THEN substr(element, 3 + greatest(get_byte(element, 1) - 128, 0)) END;
 
 -- What is inside the one sequence that these bytes are.
-CREATE FUNCTION webhook._der_sequence(der bytea) RETURNS bytea[]
+CREATE OR REPLACE FUNCTION webhook._der_sequence(der bytea) RETURNS bytea[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cardinality(webhook._der_children(der)) = 1 THEN webhook._der_children(webhook._der_content(der, 48)) END;
 
-CREATE FUNCTION webhook._big_number(bytes bytea) RETURNS numeric
+CREATE OR REPLACE FUNCTION webhook._big_number(bytes bytea) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     number numeric := 0;
@@ -45,7 +45,7 @@ END
 $$;
 
 -- The modulus and exponent in a SubjectPublicKeyInfo, or NULL unless it holds a sound RSA key.
-CREATE FUNCTION webhook._rsa_key(der bytea) RETURNS bytea[]
+CREATE OR REPLACE FUNCTION webhook._rsa_key(der bytea) RETURNS bytea[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     info bytea[];
@@ -67,7 +67,7 @@ EXCEPTION WHEN data_exception THEN
 END
 $$;
 
-CREATE FUNCTION webhook._certificate(der bytea, OUT public_key bytea, OUT expires_at timestamptz)
+CREATE OR REPLACE FUNCTION webhook._certificate(der bytea, OUT public_key bytea, OUT expires_at timestamptz)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fields bytea[];
@@ -92,7 +92,7 @@ END
 $$;
 
 -- Builds the whole block that the signature must open to, and compares. It never parses what it opened to.
-CREATE FUNCTION webhook._rsa_matches(key bytea[], hash text, digest bytea, signature bytea) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._rsa_matches(key bytea[], hash text, digest bytea, signature bytea) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     size int := length(key[1]);

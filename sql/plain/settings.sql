@@ -3,7 +3,7 @@
 -- SQL cannot look past its snapshot. But an insert that conflicts with a row version that the
 -- snapshot lacks raises 40001, and every change of settings updates its source's row.
 
-CREATE FUNCTION webhook._settings_changed() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._settings_changed() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     changed record := coalesce(new, old);
@@ -21,10 +21,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._has_old_snapshot() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._has_old_snapshot() RETURNS boolean
 LANGUAGE sql STABLE RETURN current_setting('transaction_isolation') IN ('repeatable read', 'serializable');
 
-CREATE FUNCTION webhook._refuse_stale_source(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._refuse_stale_source(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -32,19 +32,19 @@ DECLARE
 BEGIN
     INSERT INTO webhook._sources VALUES (source, '', '{}', '{}', now()) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
-        RETURN true;
+        RETURN;
     ELSIF is_seen THEN
         RAISE serialization_failure USING MESSAGE = 'could not serialize access due to the removal of a source';
     END IF;
     RAISE SQLSTATE 'WH000';
 EXCEPTION WHEN SQLSTATE 'WH000' THEN
-    RETURN false;
+    NULL;
 END
 $$;
 
 -- Sources share 256 advisory locks, which cost no write. Whoever finds theirs taken locks the
 -- source's row instead, so neither another source's change nor a stranger's lock holds them up.
-CREATE FUNCTION webhook._hold_source(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._hold_source(source text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -62,14 +62,18 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._use_source(source text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._use_source(source text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN CASE WHEN webhook._hold_source(source) THEN webhook._settings(source) END;
+    IF NOT webhook._hold_source(source) THEN
+        RETURN NULL;
+    END IF;
+    -- A statement of its own, so that it sees the change that the one above may have waited for.
+    RETURN webhook._settings(source);
 END
 $$;
 
-CREATE FUNCTION webhook._wait_for_ingest(source text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._wait_for_ingest(source text) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -77,19 +81,10 @@ BEGIN
     IF FOUND THEN
         PERFORM pg_advisory_xact_lock(2003332166, hashtext(source COLLATE "C") & 255);
     END IF;
-    RETURN true;
 END
 $$;
 
-CREATE FUNCTION webhook._wait_for_all_ingest() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    LOCK webhook._sources IN EXCLUSIVE MODE;
-    RETURN true;
-END
-$$;
-
-CREATE FUNCTION webhook._subscribers(source text) RETURNS webhook._subscriptions[]
+CREATE OR REPLACE FUNCTION webhook._subscribers(source text) RETURNS webhook._subscriptions[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN webhook._subscriptions_of(source);

@@ -2,7 +2,7 @@
 
 -- The signatures in a header's value that decode, with its time and the headers that it names.
 -- `signatures` is NULL if it has none in this format, and empty if they are all of a kind that we lack.
-CREATE FUNCTION webhook._parse_signature(
+CREATE OR REPLACE FUNCTION webhook._parse_signature(
     format text, encoding text, value text, OUT signatures bytea[], OUT stamp text, OUT named text
 ) LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -56,7 +56,7 @@ END
 $$;
 
 -- A time as it is signed, and in Unix seconds. The second is NULL if it cannot be read.
-CREATE FUNCTION webhook._read_timestamp(unit text, INOUT stamp text, OUT seconds bigint)
+CREATE OR REPLACE FUNCTION webhook._read_timestamp(unit text, INOUT stamp text, OUT seconds bigint)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF unit = 'rfc3339' THEN
@@ -71,7 +71,7 @@ END
 $$;
 
 -- The bytes that are signed, or why they cannot be put together.
-CREATE FUNCTION webhook._message(
+CREATE OR REPLACE FUNCTION webhook._message(
     signs text, options jsonb, raw bytea, headers jsonb, stamp text, named text, OUT refusal webhook._opened, OUT message bytea
 ) LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -115,7 +115,7 @@ END
 $$;
 
 -- Gives a cause, or the place of the key that signed as secret_id.
-CREATE FUNCTION webhook._verify_header(
+CREATE OR REPLACE FUNCTION webhook._verify_header(
     signing jsonb, options jsonb, raw bytea, value text, headers jsonb, keys bytea[], at timestamptz
 ) RETURNS webhook._opened
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -171,7 +171,7 @@ END
 $$;
 
 -- The common ways to send an HMAC-SHA256, told apart by looks.
-CREATE FUNCTION webhook._shape(value text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._shape(value text) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     item text;
@@ -189,7 +189,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._verify_shape(options jsonb, raw bytea, value text, keys bytea[], at timestamptz) RETURNS webhook._opened
+CREATE OR REPLACE FUNCTION webhook._verify_shape(options jsonb, raw bytea, value text, keys bytea[], at timestamptz) RETURNS webhook._opened
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shape jsonb := webhook._shape(value);
@@ -204,7 +204,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook.verify_webhook(raw bytea, sig text, secret text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.verify_webhook(raw bytea, sig text, secret text) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key bytea := convert_to(webhook._sized('secret', secret, 1073741823), 'UTF8');
@@ -216,7 +216,7 @@ END
 $$;
 
 -- The headers that sign a body, given its others. NULL if that takes more than a shared secret.
-CREATE FUNCTION webhook._sign(endpoint jsonb, secret text, raw bytea, headers text, at timestamptz) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._sign(endpoint jsonb, secret text, raw bytea, headers text, at timestamptz) RETURNS jsonb
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := endpoint -> 'definition';
@@ -246,6 +246,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._signature_header(endpoint jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._signature_header(endpoint jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(webhook._header_names(endpoint -> 'definition' -> 'header'), endpoint -> 'options' ->> 'signature_header', 'x-signature');

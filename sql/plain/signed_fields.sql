@@ -2,7 +2,7 @@
 
 -- The bytes at each pointer: NULL where it is absent or null. A repeated key is refused, since two
 -- readers could take different values from it.
-CREATE FUNCTION webhook._signed_fields(doc json, pointers text[], id_keys text[], OUT cause text, OUT fields bytea[])
+CREATE OR REPLACE FUNCTION webhook._signed_fields(doc json, pointers text[], id_keys text[], OUT cause text, OUT fields bytea[])
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     names text[] := '{}';
@@ -34,7 +34,7 @@ END
 $$;
 
 -- Gives a cause, or the place of the key that signed as secret_id.
-CREATE FUNCTION webhook._verify_adyen(item json, keys bytea[]) RETURNS webhook._opened
+CREATE OR REPLACE FUNCTION webhook._verify_adyen(item json, keys bytea[]) RETURNS webhook._opened
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointers CONSTANT text[] := webhook._signed_pointers('adyen');
@@ -61,7 +61,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._verify_sns(doc json, options jsonb, keys bytea[]) RETURNS webhook._opened
+CREATE OR REPLACE FUNCTION webhook._verify_sns(doc json, options jsonb, keys bytea[]) RETURNS webhook._opened
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointers CONSTANT text[] :=

@@ -1,13 +1,13 @@
 -- The times that providers write. A cast would also take 'now', and would depend on the session.
 
 -- NULL outside the native edition's range, which is about the years 1 to 9999.
-CREATE FUNCTION webhook._from_micros(micros bigint) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION webhook._from_micros(micros bigint) RETURNS timestamptz
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN micros BETWEEN -62135596800999999 AND 253402207200999999
             THEN to_timestamp(micros / 1000000) + micros % 1000000 * interval '1 microsecond' END;
 
 -- From hh, hhmm or hhmmss with any fraction, with colons or without. A leap second is the one before it.
-CREATE FUNCTION webhook._clock_seconds(clock text) RETURNS numeric
+CREATE OR REPLACE FUNCTION webhook._clock_seconds(clock text) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     clock := rpad(translate(clock, ',:', '.'), 16, '0');
@@ -15,7 +15,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._rfc3339(written text, zoneless_is_utc boolean) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION webhook._rfc3339(written text, zoneless_is_utc boolean) RETURNS timestamptz
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fraction CONSTANT text := '(?:[.,][0-9]{1,9})?';
@@ -49,7 +49,7 @@ END
 $$;
 
 -- From RFC 3339, or from Unix time in whichever unit puts it between 1973 and 5138.
-CREATE FUNCTION webhook._moment(written text, zoneless_is_utc boolean) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION webhook._moment(written text, zoneless_is_utc boolean) RETURNS timestamptz
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     number float8;

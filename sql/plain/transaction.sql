@@ -1,39 +1,38 @@
 -- What waits for the end of a transaction. It is kept in settings that are local to the transaction,
 -- which a rollback to a savepoint undoes, and trigger `settle` acts on it.
 
-CREATE FUNCTION webhook._local(name text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._local(name text) RETURNS text
 LANGUAGE sql STABLE RETURN nullif(current_setting('webhook_ledger.' || name, true), '');
 
 -- Only from `off`: any other level is the operator's choice, and `on` would weaken `remote_apply`.
-CREATE FUNCTION webhook._turn_synchronous_commit_on() RETURNS boolean
-LANGUAGE sql
-RETURN CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE false END;
-
-CREATE FUNCTION webhook._arm(task text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._turn_synchronous_commit_on() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    armed text := set_config('webhook_ledger.armed', 'on', true);
+BEGIN
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+END
+$$;
+
+-- Has trigger `settle` fire at the commit, even for a caller who has made all constraints immediate.
+CREATE OR REPLACE FUNCTION webhook._arm(task text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SET CONSTRAINTS webhook.settle DEFERRED;
-    RETURN webhook._at_commit(task);
+    PERFORM set_config('webhook_ledger.armed', 'on', true), webhook._at_commit(task);
 END
 $$;
 
--- Now, in case the trigger is made to fire early, and again then, in case the caller changes it.
-CREATE FUNCTION webhook._commit_durably() RETURNS boolean
+-- Makes this transaction commit synchronously. The setting is changed now, in case the trigger is
+-- made to fire early, and again by the trigger, in case the caller changes it back.
+CREATE OR REPLACE FUNCTION webhook._commit_durably() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    changed boolean := webhook._turn_synchronous_commit_on();
 BEGIN
-    -- SET CONSTRAINTS is dear, so it is left to _arm, for when the trigger has fired at once.
-    IF webhook._local('armed') IS NULL THEN
-        changed := webhook._at_commit(CASE set_config('webhook_ledger.armed', 'on', true) WHEN 'on' THEN '0' END);
-    END IF;
-    RETURN webhook._local('armed') IS NOT NULL OR webhook._arm('0');
+    PERFORM webhook._turn_synchronous_commit_on(), CASE WHEN webhook._local('armed') IS NULL THEN webhook._arm('0') END;
 END
 $$;
 
-CREATE FUNCTION webhook._write_counts() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._write_counts() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     counts jsonb := webhook._local('counts');
@@ -43,11 +42,10 @@ BEGIN
         array_agg(key::jsonb ->> 0), array_agg(key::jsonb ->> 1), array_agg((key::jsonb -> 2)::bigint),
         array_agg((value -> 0)::bigint), array_agg((value ->> 1)::timestamptz), 0, pg_backend_pid() % 64)
     FROM jsonb_each(counts);
-    RETURN true;
 END
 $$;
 
-CREATE FUNCTION webhook._count(source text, kind text, secret_id bigint) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._count(source text, kind text, secret_id bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     clock timestamptz := clock_timestamp();
@@ -55,27 +53,29 @@ DECLARE
     counts jsonb := coalesce(webhook._local('counts'), '{}');
 BEGIN
     IF current_setting('transaction_read_only') = 'on' THEN
-        RETURN false;
+        RETURN;
     END IF;
     counts := counts || jsonb_build_object(key, jsonb_build_array(coalesce((counts -> key -> 0)::bigint, 0) + 1, clock));
     -- A load over many sources writes its counts as it goes, or it would be quadratic.
     IF length(set_config('webhook_ledger.counts', counts::text, true)) > 8192 THEN
         PERFORM webhook._write_counts();
     END IF;
-    RETURN webhook._local('armed') IS NOT NULL OR webhook._arm('0');
+    IF webhook._local('armed') IS NULL THEN
+        PERFORM webhook._arm('0');
+    END IF;
 END
 $$;
 
 -- The task says how many events must be confirmed by the commit. So if the settings are reset, it fails.
-CREATE FUNCTION webhook._await_confirmation(source text, events int) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._await_confirmation(source text, events int) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN webhook._arm(concat_ws(' ',
+    PERFORM webhook._arm(concat_ws(' ',
         set_config('webhook_ledger.awaited', (coalesce(webhook._local('awaited')::int, 0) + events)::text, true), source));
 END
 $$;
 
-CREATE FUNCTION webhook._confirm() RETURNS int
+CREATE OR REPLACE FUNCTION webhook._confirm() RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     before int := coalesce(webhook._local('confirmed')::int, 0);
@@ -84,12 +84,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._settle_commit() RETURNS trigger
+CREATE OR REPLACE FUNCTION webhook._settle_commit() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    changed boolean := webhook._turn_synchronous_commit_on();
-    armed text := set_config('webhook_ledger.armed', '', true);
 BEGIN
+    PERFORM webhook._turn_synchronous_commit_on(), set_config('webhook_ledger.armed', '', true);
     IF split_part(new.task, ' ', 1)::int > coalesce(webhook._local('confirmed')::int, 0) THEN
         PERFORM webhook._refuse_unconfirmed(substr(new.task, strpos(new.task, ' ') + 1));
     ELSIF webhook._local('counts') IS NOT NULL THEN

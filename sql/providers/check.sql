@@ -2,7 +2,7 @@
 -- or slow is refused here.
 
 -- Whether this is a string that matches, or a list of 1 to 16 that do.
-CREATE FUNCTION webhook._strings_match(value jsonb, pattern text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._strings_match(value jsonb, pattern text) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT count(*) BETWEEN 1 AND 16
            AND bool_and(jsonb_typeof(item) = 'string' AND (item #>> '{}') COLLATE "C" ~ format('^(%s)$', pattern))
@@ -10,12 +10,12 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Whether this is an object with no keys but these.
-CREATE FUNCTION webhook._has_only(value jsonb, VARIADIC keys text[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._has_only(value jsonb, VARIADIC keys text[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE jsonb_typeof(value) WHEN 'object' THEN value - keys = '{}' ELSE false END
 $$;
 
-CREATE FUNCTION webhook._pattern(what text) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._pattern(what text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE what
         WHEN 'name' THEN name
@@ -28,7 +28,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- A field is a place, {"join": [places]}, or a list of those.
-CREATE FUNCTION webhook._is_field(key text, value jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._is_field(key text, value jsonb) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT key IN ('id', 'type', 'object', 'time') AND count(*) BETWEEN 1 AND 16 AND bool_and(
         CASE WHEN webhook._has_only(choice, 'join') AND jsonb_typeof(choice -> 'join') = 'array'
@@ -40,12 +40,12 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Every string in a field, or in any other part of a definition.
-CREATE FUNCTION webhook._strings(value jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._strings(value jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT item #>> '{}' FROM jsonb_path_query(value, 'strict $.** ? (@.type() == "string")') item)
 $$;
 
-CREATE FUNCTION webhook._is_handshake(value jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._is_handshake(value jsonb) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointer CONSTANT text := webhook._pattern('pointer');
@@ -65,7 +65,7 @@ END
 $$;
 
 -- What a key's value should have been, or NULL if it is fine.
-CREATE FUNCTION webhook._definition_expects(key text, value jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._definition_expects(key text, value jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointer CONSTANT text := webhook._pattern('pointer');
@@ -174,7 +174,7 @@ END
 $$;
 
 -- The first key that does not fit with the others, and why.
-CREATE FUNCTION webhook._definition_conflict(definition jsonb, OUT key text, OUT hint text)
+CREATE OR REPLACE FUNCTION webhook._definition_conflict(definition jsonb, OUT key text, OUT hint text)
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT rule.key, rule.hint
     FROM (SELECT coalesce(definition ->> 'scheme', 'header'), coalesce(definition ->> 'signs', '{body}'),
@@ -231,7 +231,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Gives the definition without its nulls.
-CREATE FUNCTION webhook._check_definition(definition jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._check_definition(definition jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fault record;

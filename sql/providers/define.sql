@@ -1,19 +1,20 @@
 -- Providers, built in and defined. A user's own stays, should a later release build in its name.
 
 -- A function, so that its reader needs no right on the table, however the tables are laid out.
-CREATE FUNCTION webhook._defined_providers() RETURNS SETOF webhook._providers
+CREATE OR REPLACE FUNCTION webhook._defined_providers() RETURNS SETOF webhook._providers
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT webhook._check_rights();
     SELECT * FROM webhook._providers
 $$;
 
-CREATE VIEW webhook.providers AS
+CREATE OR REPLACE VIEW webhook.providers AS
 SELECT provider, false AS builtin, definition FROM webhook._defined_providers()
 UNION ALL
 SELECT key, true, value FROM jsonb_each(webhook._builtin_providers())
 WHERE key NOT IN (SELECT provider FROM webhook._defined_providers());
 COMMENT ON VIEW webhook.providers IS 'each provider and its definition';
 
-CREATE FUNCTION webhook._definition(provider text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._definition(provider text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -33,7 +34,7 @@ END
 $$;
 
 -- All of a definition that decides an event's id.
-CREATE FUNCTION webhook._id_rule(definition jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._id_rule(definition jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_array(
         definition -> 'id', definition -> 'batch', definition -> 'batch_item', definition ? 'form',
@@ -41,15 +42,18 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         CASE WHEN definition ? 'id_scope' THEN jsonb_build_array(definition -> 'type', definition -> 'form' -> 'type') END)
 $$;
 
-CREATE FUNCTION webhook.define_provider(provider text, definition jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook.define_provider(provider text, definition jsonb) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    name text COLLATE "C" := webhook._name('provider', provider);
-    checked jsonb := webhook._check_definition(definition);
+    name text COLLATE "C";
+    checked jsonb;
     previous jsonb;
     known webhook._sources;
 BEGIN
+    PERFORM webhook._check_rights();
+    name := webhook._name('provider', provider);
+    checked := webhook._check_definition(definition);
     PERFORM webhook._check_algorithm(jsonb_build_object('definition', checked));
     SELECT p.definition INTO previous FROM webhook._providers p WHERE p.provider = name FOR UPDATE;
     IF NOT FOUND THEN

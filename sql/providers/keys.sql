@@ -1,6 +1,6 @@
 -- What is wrong with a secret, in words. Neither text ever holds the secret.
 
-CREATE FUNCTION webhook._explain_flaw(definition jsonb, flaw text, OUT problem text, OUT hint text)
+CREATE OR REPLACE FUNCTION webhook._explain_flaw(definition jsonb, flaw text, OUT problem text, OUT hint text)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     form text := ('[]' || (definition -> 'key')) ->> 0;
@@ -35,14 +35,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._check_key(endpoint jsonb, secret text, path text) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_key(endpoint jsonb, secret text, path text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     flaw text := (webhook._read_secret(endpoint, secret, path)).flaw;
     told record;
 BEGIN
     IF flaw IS NULL THEN
-        RETURN true;
+        RETURN;
     END IF;
     told := webhook._explain_flaw(endpoint -> 'definition', flaw);
     RAISE USING MESSAGE = told.problem, HINT = told.hint,
@@ -51,7 +51,7 @@ END
 $$;
 
 -- Refuses a provider whose keys this edition could never use.
-CREATE FUNCTION webhook._check_algorithm(endpoint jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_algorithm(endpoint jsonb) RETURNS void
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT webhook._check_key(endpoint, '', NULL) WHERE (webhook._read_secret(endpoint, '', NULL)).flaw = 'Curve'
 $$;

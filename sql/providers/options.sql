@@ -1,17 +1,17 @@
 -- A source's options, checked against its provider.
 
-CREATE FUNCTION webhook._common_options() RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._common_options() RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT '{confirm, event_id, keep_headers, keep_rejected, max_body_bytes, paused, replay_guard, tolerance_seconds}'::text[]
 $$;
 
-CREATE FUNCTION webhook._signed_options(definition jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._signed_options(definition jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT m[1] FROM regexp_matches(definition ->> 'signs', '[{]option:([^}]+)[}]', 'g') m)
 $$;
 
 -- Where a scheme signs only some fields, an id from any other would let anyone turn one event into many.
-CREATE FUNCTION webhook._signed_pointers(scheme text) RETURNS text[]
+CREATE OR REPLACE FUNCTION webhook._signed_pointers(scheme text) RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE scheme
         WHEN 'adyen' THEN '{/pspReference, /originalReference, /merchantAccountCode, /merchantReference, /amount/value,
@@ -21,7 +21,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- What an option's value should have been, or NULL if it is fine.
-CREATE FUNCTION webhook._option_expects(name text, value jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._option_expects(name text, value jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind text := jsonb_typeof(value);
@@ -57,7 +57,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._check_kept_headers(definition jsonb, options jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._check_kept_headers(definition jsonb, options jsonb) RETURNS void
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name text COLLATE "C";
@@ -72,12 +72,11 @@ BEGIN
                 HINT = 'Workers and readers see these headers, so credentials and signatures are never kept.';
         END IF;
     END LOOP;
-    RETURN true;
 END
 $$;
 
 -- A provider's definition, and the options with their defaults: what an edition needs to read a delivery.
-CREATE FUNCTION webhook._endpoint(provider text, options jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._endpoint(provider text, options jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := webhook._definition(provider) - 'notes';
@@ -86,7 +85,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhook._default_options(definition jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._default_options(definition jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN '{"max_body_bytes": 4194304, "replay_guard": true, "tolerance_seconds": 300}'::jsonb
@@ -97,7 +96,7 @@ $$;
 
 -- The same, for options that a caller has just given. Only a source has to identify every event,
 -- and only a test delivery takes option headers. So `purpose` is source, inspect or sign.
-CREATE FUNCTION webhook._checked_endpoint(provider text, options jsonb, purpose text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION webhook._checked_endpoint(provider text, options jsonb, purpose text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given jsonb := jsonb_strip_nulls(webhook._options(options));

@@ -3,7 +3,7 @@
 COMMENT ON FUNCTION webhook.verify_webhook IS
     'whether sig is a fresh HMAC-SHA256 of raw under secret, in a common header shape';
 
-CREATE FUNCTION webhook.inspect_delivery(
+CREATE OR REPLACE FUNCTION webhook.inspect_delivery(
     provider text, raw bytea, sig text, secret text,
     options jsonb DEFAULT '{}', at timestamptz DEFAULT pg_catalog.statement_timestamp()
 ) RETURNS TABLE (
@@ -11,12 +11,13 @@ CREATE FUNCTION webhook.inspect_delivery(
     event_id text, event_type text, object_id text, occurred_at timestamptz
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    hidden boolean := webhook._hide_statement();
-    endpoint jsonb := webhook._checked_endpoint(provider, options, 'inspect');
-    usable boolean := webhook._check_key(endpoint, coalesce(secret, ''), NULL);
-    opened webhook._opened[] := coalesce(webhook._body_refusal(endpoint, raw),
-                                         webhook._open_with(endpoint, secret, raw, sig, coalesce(at, clock_timestamp())));
+    endpoint jsonb;
+    opened webhook._opened[];
 BEGIN
+    PERFORM webhook._check_rights(), webhook._hide_statement();
+    endpoint := webhook._checked_endpoint(provider, options, 'inspect');
+    PERFORM webhook._check_key(endpoint, coalesce(secret, ''), NULL);
+    opened := coalesce(webhook._body_refusal(endpoint, raw), webhook._open_with(endpoint, secret, raw, sig, coalesce(at, clock_timestamp())));
     IF opened[1].cause IS NULL THEN
         RETURN QUERY SELECT true, NULL, NULL, e.event_id, e.event_type, e.object_id, e.occurred_at FROM unnest(opened) e;
     ELSE
@@ -28,24 +29,26 @@ $$;
 COMMENT ON FUNCTION webhook.inspect_delivery IS
     'verifies and identifies a delivery as ingest would, and records nothing';
 
-CREATE FUNCTION webhook._json_object(members jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._json_object(members jsonb) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('{%s}', string_agg(format('%s:%s', to_json(key), value), ',' ORDER BY key COLLATE "C")) FROM jsonb_each(members)
 $$;
 
-CREATE FUNCTION webhook.sign_delivery(
+CREATE OR REPLACE FUNCTION webhook.sign_delivery(
     provider text, raw bytea, secret text,
     options jsonb DEFAULT '{}', at timestamptz DEFAULT pg_catalog.statement_timestamp()
 ) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    hidden boolean := webhook._hide_statement();
-    endpoint jsonb := webhook._checked_endpoint(provider, options, 'sign');
-    usable boolean := webhook._check_key(endpoint, coalesce(secret, ''), NULL);
-    id_header text := substring((endpoint -> 'definition' -> 'id')::text FROM '"header:([^"|]+)');
+    endpoint jsonb;
+    id_header text;
     headers jsonb := '{}';
     signed jsonb;
 BEGIN
+    PERFORM webhook._check_rights(), webhook._hide_statement();
+    endpoint := webhook._checked_endpoint(provider, options, 'sign');
+    PERFORM webhook._check_key(endpoint, coalesce(secret, ''), NULL);
+    id_header := substring((endpoint -> 'definition' -> 'id')::text FROM '"header:([^"|]+)');
     IF raw IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'raw is NULL', HINT = 'Pass the body to sign.';
     ELSIF id_header IS NOT NULL THEN

@@ -19,9 +19,6 @@ CREATE TABLE webhook._jobs (
     last_error      text,
     followed        boolean,               -- by parked jobs of its object: see jobs/turns.sql
     PRIMARY KEY (source, event_id, consumer)
-) WITH (
-    -- Claims step over dead index entries, so vacuum must not wait for a share of all finished jobs.
-    autovacuum_vacuum_scale_factor = 0.02
 );
 ALTER TABLE webhook._jobs ALTER last_error SET STATISTICS 0;
 

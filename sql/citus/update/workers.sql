@@ -1,7 +1,7 @@
 -- Citus runs an update on the coordinator and then on each worker. The coordinator takes the locks
 -- for all of them. These two routines serve updates/begin.sql alone, and prune.sql drops them.
 
-CREATE FUNCTION webhook._update_is_led_from_elsewhere() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._update_is_led_from_elsewhere() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT webhook._is_distributed('webhook.events') THEN
@@ -17,14 +17,14 @@ $$;
 
 -- A routed delivery is stopped where it holds nothing that the update needs. Citus looks for
 -- deadlocks on a clock of its own, and would cancel the delivery for even a brief one.
-CREATE FUNCTION webhook._stop_routed_ingest() RETURNS boolean
+CREATE OR REPLACE FUNCTION webhook._stop_routed_ingest() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     propagation text := current_setting('citus.enable_ddl_propagation', true);
     tbl regclass;
 BEGIN
     IF NOT webhook._is_distributed('webhook.events') THEN
-        RETURN false;
+        RETURN;
     END IF;
     -- On this node alone: first claims, then the table that Citus locks to plan a routed call.
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
@@ -42,8 +42,8 @@ BEGIN
     BEGIN
         UPDATE webhook._sources s SET provider = s.provider;
     EXCEPTION WHEN undefined_file THEN
-        RETURN false;
+        -- The old library is gone, so no delivery is running.
+        NULL;
     END;
-    RETURN true;
 END
 $$;

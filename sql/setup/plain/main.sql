@@ -81,6 +81,7 @@ BEGIN
 -- run code
     END IF;
     IF installed < this_release THEN
+-- run repairs
 -- run prune
     END IF;
 -- run rights

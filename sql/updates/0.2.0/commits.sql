@@ -1,1 +1,3 @@
+DO $step$ BEGIN
 -- include schema/commits.sql
+END $step$;

@@ -1,1 +1,3 @@
+DO $step$ BEGIN
 -- include schema/deliveries.sql
+END $step$;

@@ -1,3 +1,4 @@
+DO $step$ BEGIN
 ALTER TABLE webhook._guard_absences REPLICA IDENTITY FULL;
 ALTER TABLE webhook._guard_repeats REPLICA IDENTITY FULL;
 
@@ -21,3 +22,4 @@ SELECT g.guard_id, format('%s/%s', t.tgrelid, t.oid)
 FROM webhook._guards g
 JOIN pg_catalog.pg_trigger t ON position(convert_to(g.guard_id::text, 'UTF8') IN t.tgargs) = 1
 WHERE t.tgname = 'webhook_ledger_insert' AND t.tgparentid <> 0;
+END $step$;

@@ -1,3 +1,4 @@
+DO $step$ BEGIN
 ALTER TABLE webhook._jobs ADD IF NOT EXISTS followed boolean;
 ALTER TABLE webhook._jobs ALTER holds_object DROP NOT NULL, ALTER holds_object DROP DEFAULT;
 DROP INDEX IF EXISTS webhook._jobs_due;
@@ -9,3 +10,4 @@ ALTER TABLE webhook._jobs DROP CONSTRAINT IF EXISTS _jobs_state;
 
 -- These now give other results.
 DROP FUNCTION webhook._start_job, webhook._subscribed;
+END $step$;

@@ -1,2 +1,4 @@
+DO $step$ BEGIN
 -- include schema/providers.sql
 -- include schema/requests.sql
+END $step$;

@@ -1,0 +1,3 @@
+DO $step$ BEGIN
+-- include schema/jobs_vacuum.sql
+END $step$;
