@@ -9,7 +9,7 @@ from support.jobs import send, states, subscribe
 from support.releases import RELEASES, UPDATE, create, version
 from upgrade.catalog import assert_same_catalog
 from upgrade.in_use import LEVELS, assert_it_carries_on, put_to_use
-from upgrade.traffic import Traffic
+from upgrade.traffic import Traffic, past_the_update
 
 pytestmark = pytest.mark.native("Citus")
 
@@ -74,6 +74,7 @@ def test_every_node_ends_as_in_a_fresh_install(formation, earlier, unsharded, sh
             assert shards(ours) == shards(theirs)
 
 
+@pytest.mark.parametrize("earlier", RELEASES[-1:], indirect=True)
 @pytest.mark.parametrize("ingest", [call, deliver])
 def test_a_subscription_made_with_the_update_misses_no_job(earlier, ingest):
     earlier.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
@@ -82,7 +83,7 @@ def test_a_subscription_made_with_the_update_misses_no_job(earlier, ingest):
     send(app, "before")
     with earlier.transaction():
         earlier.sql(UPDATE)
-        waiting = app.blocked(lambda: ingest(app, event("during")))
+        waiting = app.blocked(lambda: past_the_update(lambda: ingest(app, event("during"))))
         subscribe(earlier)
     waiting.result()
     assert states(earlier) == {"during": "pending"}

@@ -21,16 +21,17 @@ pytestmark = once
 TABLES = """ALTER TABLE webhook._sources ADD COLUMN IF NOT EXISTS note text;
 CREATE TABLE IF NOT EXISTS webhook.notes (note text PRIMARY KEY);
 """
-ROUTINE = """CREATE FUNCTION webhook.count_notes() RETURNS bigint
+ROUTINE = """CREATE OR REPLACE FUNCTION webhook.count_notes() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM webhook._check_rights();
     RETURN (SELECT count(*) FROM webhook.notes);
 END
 $$;
 """
 # The second depends on the first, and the release after has neither.
-SHORT_LIVED = """CREATE FUNCTION webhook._first() RETURNS int LANGUAGE sql RETURN 1;
-CREATE FUNCTION webhook._second() RETURNS int LANGUAGE sql RETURN webhook._first();
+SHORT_LIVED = """CREATE OR REPLACE FUNCTION webhook._first() RETURNS int LANGUAGE sql RETURN 1;
+CREATE OR REPLACE FUNCTION webhook._second() RETURNS int LANGUAGE sql RETURN webhook._first();
 """
 
 
@@ -69,9 +70,9 @@ def files(tmp_path_factory):
     tree.add("sql/ledger/short_lived.sql", SHORT_LIVED)
     tree.change("sql/ops/access.sql", r"\{ingest_event, ", "{count_notes, ingest_event, ")
     tree.change("sql/ops/triggers.sql", "is not allowed on", "is forbidden on")
-    tree.change("sql/plain/edition.sql", r"webhook\._may_warn\b", "webhook._may_complain")
+    tree.change("sql/plain/edition.sql", r"webhook\._hide_statement\b", "webhook._keep_quiet")
     for file in (tree.path / "sql").rglob("*.sql"):
-        file.write_text(file.read_text().replace("_may_warn", "_may_complain"))
+        file.write_text(file.read_text().replace("_hide_statement", "_keep_quiet"))
     following = tree.release("9.9.0")
     (tree.path / "sql/ledger/short_lived.sql").unlink()
     return following, tree.release("9.10.0")
@@ -114,7 +115,7 @@ def test_under_traffic_it_gives_what_a_fresh_install_does(bare, new_database, fi
             other.sql("SELECT webhook.count_notes()")
     with raises("42501", "is forbidden on"):
         owner.sql("DELETE FROM webhook.events")
-    assert owner.one("SELECT to_regproc('webhook._may_warn')") is None
+    assert owner.one("SELECT to_regproc('webhook._hide_statement')") is None
     assert_promises_hold(bare)
 
     bare.sql("SELECT webhook.revoke_access(role, level) FROM webhook._role_levels()")

@@ -37,7 +37,9 @@ SOURCES = """
     SELECT proname, bool_or(prosecdef),
            string_agg(coalesce(pg_get_function_sqlbody(oid), prosrc), '')
     FROM pg_proc WHERE pronamespace = 'webhook'::regnamespace GROUP BY 1"""
-CHECKS_FIRST = r"(?s)\s*(SELECT|(DECLARE((?!webhook\.\w+\().)*?)?BEGIN\s+PERFORM) webhook\._check_rights\(\)"
+CHECKS_FIRST = (
+    r"(?s)\s*(SELECT|(DECLARE((?!webhook\.\w+\().)*?)?BEGIN\s+PERFORM) webhook\._check_rights\(\)"
+)
 # Everyone may use a type anyway.
 STRANGERS_GRANT = r"^GRANT .* ON (?!TYPE)\w+ webhook\b.* TO (anon|authenticated);"
 # Each is shown to be harmless by the test below.

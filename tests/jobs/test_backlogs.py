@@ -8,19 +8,10 @@ import pytest
 
 from support.database import raises
 from support.deliveries import SECRET, deliver, event
-from support.jobs import abandon, claim, complete, fail, ids, send, states, subscribe
+from support.jobs import abandon, claim, complete, fail, ids, load, send, states, subscribe
 
 ROWS_READ = """SELECT sum(pg_stat_get_xact_tuples_fetched(oid))::bigint FROM pg_class
                WHERE relname ~ '^_jobs' AND relkind = 'i'"""
-
-
-def load(db, count, objects, source="stripe"):
-    db.sql(
-        """SELECT count(*) FROM generate_series(1, %s) n, webhook.recover_event(%s, convert_to(
-               json_build_object('id', n, 'created', n, 'data', json_build_object(
-                   'object', json_build_object('id', n %% %s)))::text, 'UTF8'))""",
-        *(count, source, objects),
-    )
 
 
 def second_source(db, **options):

@@ -20,15 +20,9 @@ def output(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
-def check_libraries(folder):
-    libraries = list(folder.glob("*.so"))
-    assert folder / f"webhook_ledger-{VERSION}.so" in libraries
-    assert len(libraries) == 1 + len(RELEASES)
-    for library in libraries:
-        check_library(library)
-
-
-def check_library(library):
+def check_library(folder):
+    [library] = folder.glob("*.so")
+    assert library.name == f"webhook_ledger-{VERSION}.so"
     dynamic = output("readelf", "--dynamic", library)
     assert "RPATH" not in dynamic and "RUNPATH" not in dynamic
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
@@ -72,7 +66,7 @@ def check_first_use(db):
 
 
 def check_earlier_releases(cluster):
-    """A database of each works on the package's files alone, both before its update and after."""
+    """A database of each works with the package over its files, before its update and after."""
     for release in RELEASES:
         for expected in (release, VERSION):
             name = f"from_{release}_at_{expected}".replace(".", "_")

@@ -8,7 +8,7 @@ from package_checks import (
     check_documents,
     check_earlier_releases,
     check_first_use,
-    check_libraries,
+    check_library,
     output,
 )
 
@@ -40,8 +40,28 @@ def test_root_owns_every_file_and_everyone_can_read_it():
 
 
 def test_the_library_stands_alone_and_comes_with_its_licences(usr):
-    check_libraries(usr / f"lib/postgresql/{MAJOR}/lib")
+    check_library(usr / f"lib/postgresql/{MAJOR}/lib")
     check_documents(usr / "share/doc" / NAME)
+
+
+def test_an_upgrade_leaves_the_earlier_library_and_a_removal_takes_it(tmp_path):
+    old, root, folder = tmp_path / "old", tmp_path / "root", f"usr/lib/postgresql/{MAJOR}/lib"
+    for path in (old / "DEBIAN", old / folder, root / "var/lib/dpkg/updates"):
+        path.mkdir(parents=True)
+    (old / folder / "webhook_ledger-0.2.0.so").touch()
+    (old / "DEBIAN/control").write_text(
+        f"Package: {NAME}\nVersion: 0.2.0\nArchitecture: all\nMaintainer: m\nDescription: d\n"
+    )
+    output("dpkg-deb", "--build", old)
+
+    def after(*action):
+        force = "--force-depends,not-root,script-chrootless,bad-path"
+        output("dpkg", f"--root={root}", f"--log={tmp_path}/log", force, *action)
+        return sorted(path.name for path in root.rglob("*.so*"))
+
+    assert after("--install", f"{old}.deb") == ["webhook_ledger-0.2.0.so"]
+    assert after("--install", DEB) == ["webhook_ledger-0.2.0.so", f"webhook_ledger-{VERSION}.so"]
+    assert after("--remove", NAME) == []
 
 
 def test_first_use_and_updates(usr):

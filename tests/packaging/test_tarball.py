@@ -1,4 +1,5 @@
 import platform
+import shutil
 
 from package_checks import (
     CACHE,
@@ -8,7 +9,7 @@ from package_checks import (
     check_documents,
     check_earlier_releases,
     check_first_use,
-    check_libraries,
+    check_library,
     output,
 )
 
@@ -26,13 +27,15 @@ def unpack(folder):
 
 def test_the_library_stands_alone_and_comes_with_its_licences(tmp_path):
     home = unpack(tmp_path / "extension")
-    check_libraries(home / "lib")
+    check_library(home / "lib")
     check_documents(home / "doc")
 
 
 def test_first_use_and_updates_after_two_settings_and_a_reload():
     with Cluster(bin_dir=CACHE / "pg18/bin") as cluster:
         home = unpack(cluster.dir / "extension")
+        for script in (CACHE / "pg18/share/extension").glob("webhook_ledger--*.sql"):
+            shutil.copy(script, home / "share/extension")
         with cluster.database() as db:
             check_absent(db)
             db.sql(f"ALTER SYSTEM SET extension_control_path = '$system:{home}/share'")

@@ -16,6 +16,15 @@ def send(db, *event_ids, **fields):
         assert deliver(db, event(event_id, **fields)).outcome == "accepted"
 
 
+def load(db, count, objects, source="stripe"):
+    db.sql(
+        """SELECT count(*) FROM generate_series(1, %s) n, webhook.recover_event(%s, convert_to(
+               json_build_object('id', n, 'created', n, 'data', json_build_object(
+                   'object', json_build_object('id', n %% %s)))::text, 'UTF8'))""",
+        *(count, source, objects),
+    )
+
+
 def claim(db, max_jobs=100, lease="1 hour", consumer="c"):
     return db.sql("SELECT * FROM webhook.claim_jobs(%s, %s, %s)", consumer, max_jobs, lease)
 

@@ -2,14 +2,34 @@
 
 import re
 import subprocess
+import tempfile
+from functools import cache
 
 import psycopg
 import pytest
 
+from support.editions import EDITION, OWNER, installer, sql_file
 from support.pages import ROOT
 
-RELEASES = re.findall(r"^(\d\S*) ", (ROOT / "sql/updates/releases").read_text(), re.M)
-UPDATE = "ALTER EXTENSION webhook_ledger UPDATE"
+COMMITS = dict(re.findall(r"^(\d\S*) (\S+)", (ROOT / "sql/updates/releases").read_text(), re.M))
+RELEASES = list(COMMITS)
+
+
+def as_owner(script):
+    return f"SET ROLE {OWNER}; {script} RESET ROLE"
+
+
+UPDATE = as_owner(sql_file()) if EDITION == "sql" else "ALTER EXTENSION webhook_ledger UPDATE"
+
+
+@cache
+def earlier_sql_file(release):
+    archive = subprocess.run(["git", "archive", COMMITS[release]], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"the commit of {release} is not in this checkout")
+    with tempfile.TemporaryDirectory() as tree:
+        subprocess.run(["tar", "-x"], cwd=tree, input=archive.stdout, check=True)
+        return subprocess.check_output([f"{tree}/scripts/assemble", "plain"], text=True)
 
 
 def is_installed(db, release):
@@ -19,6 +39,12 @@ def is_installed(db, release):
 
 
 def create(db, release):
+    if EDITION == "sql":
+        if release == "0.1.0":
+            pytest.skip("the SQL edition began with 0.2.0")
+        db.sql(f"GRANT CREATE ON DATABASE {db.name} TO {installer(db)}")
+        db.sql(as_owner(earlier_sql_file(release)))
+        return db
     if not is_installed(db, release):
         pytest.skip(f"{release} is not built: scripts/install-earlier needs the git history")
     db.sql(f"CREATE EXTENSION webhook_ledger VERSION '{release}'")
@@ -26,6 +52,8 @@ def create(db, release):
 
 
 def version(db):
+    if EDITION == "sql":
+        return db.one("SELECT version FROM webhook.version()")
     return db.one("SELECT extversion FROM pg_extension WHERE extname = 'webhook_ledger'")
 
 

@@ -1,4 +1,4 @@
-"""`ALTER EXTENSION UPDATE` beside other sessions."""
+"""The update beside other sessions."""
 
 from functools import partial
 
@@ -7,11 +7,9 @@ import pytest
 from support.database import raises, wait_until
 from support.deliveries import SECRET, call, deliver, event
 from support.jobs import send, states, subscribe
-from support.releases import UPDATE, version
+from support.releases import RELEASES, UPDATE, create, version
 from upgrade.in_use import assert_it_carries_on
-from upgrade.traffic import Traffic
-
-pytestmark = pytest.mark.native("`CREATE EXTENSION` and `ALTER EXTENSION`")
+from upgrade.traffic import Traffic, past_the_update
 
 
 @pytest.mark.parametrize(
@@ -26,29 +24,21 @@ def test_nothing_is_lost_or_doubled(used, release, load):
 
 
 @pytest.mark.parametrize("ingest", [call, deliver])
-def test_a_subscription_made_with_the_update_misses_no_job(earlier, ingest):
+def test_a_subscription_made_with_the_update_misses_no_job(new_database, ingest):
+    earlier = create(new_database(), RELEASES[-1])
     earlier.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
     app = earlier.role("ingest")
     send(app, "before")  # The backend now remembers that the source has no subscriber.
     with earlier.transaction():
         earlier.sql(UPDATE)
-        waiting = app.blocked(lambda: ingest(app, event("during")))
+        waiting = app.blocked(lambda: past_the_update(lambda: ingest(app, event("during"))))
         subscribe(earlier)
     waiting.result()
     send(app, "after")
     assert states(earlier) == {"during": "pending", "after": "pending"}
 
 
-def test_every_source_is_stopped_at_its_entrance(earlier):
-    held = """SELECT count(DISTINCT objsubid) FROM pg_locks
-              WHERE pid = pg_backend_pid() AND objid = 'webhook'::regnamespace
-                AND mode = 'ShareLock' AND objsubid BETWEEN 1 AND 256"""
-    with earlier.transaction():
-        earlier.sql(UPDATE)
-        assert earlier.one(held) == 256
-
-
-def test_calls_that_began_in_the_old_code_end_well(used):
+def test_calls_that_began_in_the_old_code_end_well_or_can_be_made_again(used):
     db = used.db
     steps = [
         lambda app: deliver(app, event("new")).outcome == "accepted",
@@ -62,7 +52,10 @@ def test_calls_that_began_in_the_old_code_end_well(used):
     apps = [db.another() for _ in steps]
     with db.transaction():
         db.sql(UPDATE)
-        waiting = [app.blocked(partial(step, app)) for app, step in zip(apps, steps, strict=True)]
+        waiting = [
+            app.blocked(partial(past_the_update, partial(step, app)))
+            for app, step in zip(apps, steps, strict=True)
+        ]
     assert [future.result() for future in waiting] == [True] * len(steps)
 
 

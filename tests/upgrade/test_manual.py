@@ -1,4 +1,4 @@
-"""docs/upgrading.md, followed step by step from the latest earlier release."""
+"""docs/upgrading.md, followed step by step from the first release, which has the most to do."""
 
 import pytest
 
@@ -14,20 +14,20 @@ INDEXES = """SELECT relname, relfilenode FROM pg_class
 
 
 @pytest.fixture
-def latest(new_database):
-    return create(new_database(), RELEASES[-1])
+def oldest(new_database):
+    return create(new_database(), RELEASES[0])
 
 
-def test_it_lists_the_indexes_that_the_update_script_builds(latest):
-    wanted = "".join(f"{statement};\n" for statement in early_indexes(latest))
+def test_it_lists_the_indexes_that_the_update_script_builds(oldest):
+    wanted = "".join(f"{statement};\n" for statement in early_indexes(oldest))
     assert blocks(PAGE, "sql")[0].split() == wanted.split(), f"{PAGE} should list:\n{wanted}"
 
 
-def test_the_update_adopts_those_indexes_as_they_are(latest, bare):
+def test_the_update_adopts_those_indexes_as_they_are(oldest, bare):
     indexes, update = blocks(PAGE, "sql")
-    before = set(latest.sql(INDEXES))
-    run(latest, indexes)
-    built = set(latest.sql(INDEXES)) - before
-    run(latest, update)
-    assert built <= set(latest.sql(INDEXES))
-    assert_same_catalog(latest, bare)
+    before = set(oldest.sql(INDEXES))
+    run(oldest, indexes)
+    built = set(oldest.sql(INDEXES)) - before
+    run(oldest, update)
+    assert built <= set(oldest.sql(INDEXES))
+    assert_same_catalog(oldest, bare)

@@ -4,12 +4,14 @@ import re
 
 import pytest
 
+from editions.hosting import errors
+from support.editions import EDITION
 from support.filled import GRANTS
 from support.releases import UPDATE, version
 from upgrade.in_use import COLUMNS, assert_it_carries_on, rows
 from upgrade.test_dump import dump
 
-pytestmark = pytest.mark.native("`CREATE EXTENSION` and `ALTER EXTENSION`")
+native = pytest.mark.native("`CREATE EXTENSION` and `ALTER EXTENSION`")
 either_way = pytest.mark.parametrize("options", [[], ["-j", "4"]], ids=["serial", "parallel"])
 
 
@@ -29,7 +31,10 @@ def mend_grants(db):
 @either_way
 def test_an_earlier_dump_opens_whole_and_needs_no_new_grant(used, release, new_database, options):
     copy = restore(used.db, new_database(), options)
+    if EDITION == "sql":
+        copy.sql(UPDATE)
     assert version(copy) != release
+    assert errors(copy) == []
     columns = used.db.sql(COLUMNS)
     assert rows(copy, columns) == rows(used.db, columns)
     assert_it_carries_on(used, copy)
@@ -46,6 +51,7 @@ def test_a_dump_after_the_update_has_every_row_and_grant(used, new_database, opt
     assert_it_carries_on(used, copy)
 
 
+@native
 def test_the_doctors_hint_mends_a_restored_role(used, new_database):
     copy = restore(used.db, new_database())
     # So that one role is behind even in a release that adds no call.

@@ -1,19 +1,22 @@
-"""`ALTER EXTENSION UPDATE` from each earlier release: what it leaves behind."""
+"""The update from each earlier release: what it leaves behind."""
 
 import pytest
 
+from editions.hosting import errors
 from support.database import raises
 from support.deliveries import SECRET
-from support.releases import UPDATE, version
+from support.jobs import claim, complete, fail, send, subscribe
+from support.releases import UPDATE, create, version
 from upgrade.catalog import assert_same_catalog
 from upgrade.in_use import COLUMNS, assert_it_carries_on, rows
 
-pytestmark = pytest.mark.native("`CREATE EXTENSION` and `ALTER EXTENSION`")
+native = pytest.mark.native("`CREATE EXTENSION` and `ALTER EXTENSION`")
 
 FILES = """SELECT relname, relfilenode FROM pg_class
            WHERE relnamespace = 'webhook'::regnamespace AND relkind = 'r'"""
 
 
+@native
 def test_the_old_release_works_with_the_new_files_in_place(used, release):
     default = "SELECT default_version FROM pg_available_extensions WHERE name = 'webhook_ledger'"
     assert used.db.one(default) != release
@@ -28,6 +31,7 @@ def test_every_row_stays_where_it_is(used):
     db.sql(UPDATE)
     assert rows(db, columns) == before
     assert set(files) <= set(db.sql(FILES))
+    assert errors(db) == []
     assert_it_carries_on(used, db)
 
 
@@ -54,6 +58,7 @@ def test_an_update_that_is_rolled_back_changes_nothing(used, release):
     assert_it_carries_on(used, used.db)
 
 
+@native
 def test_it_needs_no_old_library(used):
     used.db.sql(
         """UPDATE pg_proc SET probin = 'webhook_ledger_gone'
@@ -73,3 +78,19 @@ def test_an_index_that_a_concurrent_build_left_invalid_is_refused(used):
         used.db.sql(UPDATE)
     used.db.sql("DROP INDEX CONCURRENTLY webhook.half_built")
     used.db.sql(UPDATE)
+
+
+@native
+def test_what_the_first_release_left_behind_is_cleared(new_database):
+    db = create(new_database(), "0.1.0")
+    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    subscribe(db)
+    send(db, "a")
+    fail(db, *claim(db), "it quotes the body")
+    complete(db, *claim(db))
+    db.sql("CALL webhook.purge_bodies('0')")
+    db.sql("SELECT webhook.retire_secret('stripe', 1)")
+    left = "SELECT last_error, secret FROM webhook._jobs, webhook._secrets"
+    assert db.row(left) == ("it quotes the body", SECRET)
+    db.sql(UPDATE)
+    assert db.row(left) == (None, None)

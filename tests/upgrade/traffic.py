@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import psycopg
@@ -14,8 +15,18 @@ CREDIT = "INSERT INTO credits VALUES (%s, %s, %s)"
 CONSUMERS = {"any_order": False, "one_by_one": True}
 
 
+def past_the_update(work):
+    """A call that began in the old code may meet a routine that has gone, and change nothing."""
+    try:
+        return work()
+    except psycopg.Error as error:
+        if error.sqlstate != "42883" and "cache lookup failed for function" not in str(error):
+            raise
+    return work()
+
+
 class Traffic:
-    """It runs during its `with` block. Any error that a receiver sees fails the test."""
+    """It runs during its `with` block. Any other error that a receiver sees fails the test."""
 
     def __init__(self, db, sources=4, receivers=2, work_seconds=0):
         self.db, self.work_seconds = db, work_seconds
@@ -70,19 +81,23 @@ class Traffic:
         number = next(self._numbers)
         source, event_id = self.sources[number % len(self.sources)], f"live_{number}"
         body = event(event_id, id=f"pi_{number // 10}")
-        with db.transaction():
-            if by_procedure:
-                call(db, body, source)
-            else:
-                assert deliver(db, body, source).outcome == "accepted"
-            assert db.one("SELECT webhook.once('credit', %s)", event_id)
-            db.sql(CREDIT, "ingest", source, event_id)
-            self._ended.wait(self.work_seconds)
+
+        def credit():
+            with db.transaction():
+                if by_procedure:
+                    call(db, body, source)
+                else:
+                    assert deliver(db, body, source).outcome == "accepted"
+                assert db.one("SELECT webhook.once('credit', %s)", event_id)
+                db.sql(CREDIT, "ingest", source, event_id)
+                self._ended.wait(self.work_seconds)
+
+        past_the_update(credit)
         self.sent.append((source, event_id))
         # With the source as a literal, the plan is made once and kept.
         again = event(event_id, attempt=2)
         query = f"SELECT webhook.try_ingest_event('{source}', %s, %s)"
-        assert "body_differs" in db.one(query, again, signature(again))
+        assert "body_differs" in past_the_update(lambda: db.one(query, again, signature(again)))
 
     def _work(self, db, consumer):
         try:
@@ -93,13 +108,16 @@ class Traffic:
             assert [name for name, _ in self.worker_errors].count(consumer) == 1, self.worker_errors
             return True
         for job in jobs:
-            with db.transaction():
-                complete(db, job)
-                db.sql(CREDIT, consumer, job.source, job.event_id)
+            past_the_update(partial(self._book, db, consumer, job))
             self.worked[consumer] += 1
         if not jobs:
             self._ended.wait(0.01)
         return bool(jobs)
+
+    def _book(self, db, consumer, job):
+        with db.transaction():
+            complete(db, job)
+            db.sql(CREDIT, consumer, job.source, job.event_id)
 
     def assert_each_once(self):
         for consumer in CONSUMERS:
