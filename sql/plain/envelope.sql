@@ -54,22 +54,25 @@ CREATE OR REPLACE FUNCTION webhook._id_part(
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     there record;
-    kind text;
 BEGIN
-    IF place = 'body_sha256' THEN
+    IF place ^@ '/' THEN
+        there := webhook._find(doc, place, true, names, members);
+        id := webhook._json_text(there.value);
+        IF there.repeated THEN
+            cause := 'id_twice';
+        ELSIF id = '' THEN
+            cause := 'id_empty';
+        ELSIF strpos(id, E'\uFFFD') > 0 THEN
+            cause := CASE WHEN convert_to(id, 'UTF8') <> webhook._scalar(there.value) THEN 'id_not_text' END;
+        ELSIF id IS NULL THEN
+            id := CASE WHEN booleans AND json_typeof(there.value) = 'boolean' THEN there.value::text END;
+            cause := CASE WHEN doc IS NULL THEN 'not_json' WHEN id IS NULL AND json_typeof(there.value) <> 'null' THEN 'id_not_scalar' END;
+        END IF;
+    ELSIF place = 'body_sha256' THEN
         id := 'sha256:' || encode(sha256(raw), 'hex');
-    ELSIF place ^@ 'header:' THEN
+    ELSE
         id := webhook._header(headers, string_to_array(substr(place, 8), '|'));
         cause := CASE WHEN strpos(id, ', ') > 0 OR strpos(id, E'\uFFFD') > 0 THEN 'bad_id_header' END;
-    ELSE
-        there := webhook._find(doc, place, true, names, members);
-        kind := json_typeof(there.value);
-        id := CASE WHEN kind = 'boolean' AND booleans THEN there.value::text ELSE webhook._json_text(there.value) END;
-        cause := CASE WHEN doc IS NULL THEN 'not_json'
-                      WHEN there.repeated THEN 'id_twice'
-                      WHEN id IS NULL AND kind <> 'null' THEN 'id_not_scalar'
-                      WHEN id = '' THEN 'id_empty'
-                      WHEN strpos(id, E'\uFFFD') > 0 AND convert_to(id, 'UTF8') <> webhook._scalar(there.value) THEN 'id_not_text' END;
     END IF;
 END
 $$;
@@ -110,14 +113,16 @@ BEGIN
 END
 $$;
 
--- The names of the one header whose value the signature fixes, if there is one. Two could trade characters.
+-- The names of the signed header, if `signs` has exactly one. With two, characters could move from
+-- one to the other under the same signature, so neither value is fixed.
 CREATE OR REPLACE FUNCTION webhook._fixed_header(signs text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN strpos(signs, '{signed_headers}') = 0 AND cardinality(string_to_array(signs, '{header:')) = 2
             THEN split_part(split_part(signs, '{header:', 2), '}', 1) END;
 
--- Whether one end of a signed body could have been moved into a header, or the other way. What is
--- left of a JSON body is then no longer JSON. With "id.time.body" it takes a dot in the id.
+-- Whether text could have moved between the body and a signed header under the same signature. That
+-- leaves a JSON body broken, so only other bodies need the test. Where "id.time.body" is signed, such
+-- a move leaves a dot in the id.
 CREATE OR REPLACE FUNCTION webhook._body_is_blurred(signs text, headers jsonb) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -143,7 +148,6 @@ DECLARE
     names text[];
     members json[];
     scope record;
-    place text;
     event webhook._opened;
 BEGIN
     IF json_typeof(doc) = 'object' THEN
@@ -179,12 +183,13 @@ BEGIN
     event.occurred_at := webhook._moment(webhook._read_field(fields -> 'time', doc, names, members, headers, NULL),
                                          fields @> '{"time_is_utc": true}');
     IF strpos(id_field::text, '"header:') > 0 THEN
-        FOREACH place IN ARRAY webhook._strings(id_field) LOOP
-            IF place ^@ 'header:' AND substr(place, 8) IS DISTINCT FROM webhook._fixed_header(fields ->> 'signs') THEN
-                -- Stored in the ledger, so frozen.
-                event.replay_digest := sha256(convert_to(coalesce(event.event_type, ''), 'UTF8') || decode('00', 'hex') || raw);
-            END IF;
-        END LOOP;
+        -- An id from a header that is not signed can be changed, so a replay must be known by its body.
+        IF jsonb_path_exists(id_field, 'strict $.** ? (@ starts with "header:" && @ != $signed)',
+                             jsonb_build_object('signed', concat('header:', webhook._fixed_header(fields ->> 'signs'))))
+        THEN
+            -- The ledger stores this digest, so its recipe must never change.
+            event.replay_digest := sha256(convert_to(coalesce(event.event_type, ''), 'UTF8') || decode('00', 'hex') || raw);
+        END IF;
     END IF;
     RETURN event;
 END

@@ -41,6 +41,7 @@ BEGIN
 END
 $$;
 
+-- An object by lower-case name, where CGI's HTTP_X_Y is x-y. Blank values are left out.
 CREATE OR REPLACE FUNCTION webhook._join_headers(names text[], members json[]) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -71,11 +72,11 @@ BEGIN
 END
 $$;
 
--- A definition's one name or list of names, as "a|b".
-CREATE OR REPLACE FUNCTION webhook._header_names(names jsonb) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN translate(names::text, ',[]" ', '|');
+-- A definition's one name or list of names, as an array. No name holds a comma, a space or what JSON escapes.
+CREATE OR REPLACE FUNCTION webhook._names(names jsonb) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN string_to_array(translate(names::text, '[]" ', ''), ',');
 
--- The first of these headers that is there. Where it holds `one_thing`, copies of that count once.
+-- The first of these headers that is there. With `one_thing`, a header sent twice alike ("a, a") gives "a".
 CREATE OR REPLACE FUNCTION webhook._header(headers jsonb, names text[], one_thing boolean DEFAULT true) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -96,8 +97,12 @@ CREATE OR REPLACE FUNCTION webhook._headers(sig text, names text[]) RETURNS json
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     headers jsonb := (webhook._parse_sig(sig)).headers;
+    name text;
+    wanted jsonb := '{}';
 BEGIN
-    RETURN coalesce(jsonb_object_agg(lower(name COLLATE "C"), value), '{}')
-    FROM unnest(names) name, webhook._header(headers, ARRAY[name]) value WHERE value IS NOT NULL;
+    FOREACH name IN ARRAY array_remove(names, NULL) LOOP
+        wanted := wanted || jsonb_build_object(lower(name COLLATE "C"), webhook._header(headers, ARRAY[name]));
+    END LOOP;
+    RETURN jsonb_strip_nulls(wanted);
 END
 $$;

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION webhook._keys(definition jsonb, secret text, path tex
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_hmac boolean := coalesce(definition ->> 'algorithm' ^@ 'hmac', true);
-    forms text[] := string_to_array(coalesce(webhook._header_names(definition -> 'key'), CASE WHEN is_hmac THEN 'text' ELSE 'pem' END), '|');
+    forms text[] := coalesce(webhook._names(definition -> 'key'), CASE WHEN is_hmac THEN '{text}'::text[] ELSE '{pem}' END);
     trimmed text := webhook._trim(ltrim(secret, E'\uFEFF'));
     form text;
     key bytea;
@@ -29,7 +29,9 @@ BEGIN
     END IF;
 
     FOREACH form IN ARRAY forms LOOP
-        IF form IN ('pem', 'certificate') THEN
+        IF form = 'text' THEN
+            key := convert_to(trimmed, 'UTF8');
+        ELSIF form IN ('pem', 'certificate') THEN
             pem := regexp_match(replace(trimmed, E'\r', ''), E'-----BEGIN (CERTIFICATE|PUBLIC KEY)-----\n([^-]*)-----END ');
             key := webhook._decode('base64', replace(pem[2], E'\n', ''));
             IF pem[1] = 'CERTIFICATE' THEN
@@ -37,10 +39,10 @@ BEGIN
             ELSIF form = 'certificate' THEN
                 key := NULL;
             END IF;
+        ELSIF form = 'whsec' THEN
+            key := webhook._decode('base64', CASE WHEN trimmed ^@ 'whsec_' THEN substr(trimmed, 7) ELSE trimmed END);
         ELSE
-            key := CASE form WHEN 'text' THEN convert_to(trimmed, 'UTF8')
-                             WHEN 'whsec' THEN webhook._decode('base64', regexp_replace(trimmed, '^whsec_', ''))
-                             ELSE webhook._decode(form, trimmed) END;
+            key := webhook._decode(form, trimmed);
         END IF;
         IF key IS NOT NULL AND (is_hmac OR webhook._rsa_key(key) IS NOT NULL) THEN
             keys := array_append(keys, key);

@@ -6,6 +6,7 @@ LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 DECLARE
     wrapper text := definition ->> 'batch_item';
     list record := webhook._find(doc, definition ->> 'batch', true);
+    size int := CASE json_typeof(list.value) WHEN 'array' THEN json_array_length(list.value) END;
     there record;
     item json;
 BEGIN
@@ -20,9 +21,9 @@ BEGIN
     END IF;
     cause := CASE WHEN doc IS NULL THEN 'not_json'
                   WHEN list.repeated THEN 'batch_twice'
-                  WHEN json_typeof(list.value) IS DISTINCT FROM 'array' THEN 'no_batch'
-                  WHEN json_array_length(list.value) > 10000 THEN 'batch_too_large'
-                  WHEN json_array_length(list.value) = 0 THEN 'empty_batch' END;
+                  WHEN size IS NULL THEN 'no_batch'
+                  WHEN size > 10000 THEN 'batch_too_large'
+                  WHEN size = 0 THEN 'empty_batch' END;
     IF cause IS NOT NULL THEN
         RETURN;
     END IF;
@@ -106,7 +107,7 @@ BEGIN
 END
 $$;
 
--- Each secret_id that this gives is a place in `keys`.
+-- Verifies a delivery against these keys, and identifies its events. Each secret_id is a place in `keys`.
 CREATE OR REPLACE FUNCTION webhook._open_by(endpoint jsonb, keys bytea[], raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
 LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -119,7 +120,7 @@ BEGIN
         RETURN webhook._events(endpoint, raw, NULL, NULL, keys, NULL, NULL);
     END IF;
     request := webhook._parse_sig(sig);
-    value := coalesce(request.value, webhook._header(request.headers, string_to_array(webhook._signature_header(endpoint), '|'), false));
+    value := coalesce(request.value, webhook._header(request.headers, webhook._signature_headers(endpoint), false));
     IF request.cause IS NOT NULL OR value IS NULL OR value = '' THEN
         RETURN webhook._refusal(coalesce(request.cause, CASE value WHEN '' THEN 'sig_empty' ELSE 'no_signature_header' END));
     END IF;

@@ -5,7 +5,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(sum(('0' || left(m[1], 15))::numeric), 0) FROM regexp_matches(skeleton, '[eE][+-]?0*([0-9]+)', 'g') m
 $$;
 
--- It must end as a number does, or many a hex id would pass for one.
+-- Whether a number may have an exponent of three digits or more. The match must end as a number
+-- does, or many a hex id would pass for one.
 CREATE OR REPLACE FUNCTION webhook._may_have_long_exponent(body text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN body ~ $re$[0-9][eE][+-]?[0-9]{3,}(?:[],} \t\r\n]|$)$re$;
 
@@ -15,12 +16,12 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path
 DECLARE
     body text;
 BEGIN
-    IF position(decode('00', 'hex') IN raw) > 0 THEN
-        RETURN NULL;
-    END IF;
     BEGIN
         body := convert_from(webhook._without_bom(raw), 'UTF8');
     EXCEPTION WHEN character_not_in_repertoire THEN
+        IF position(decode('00', 'hex') IN raw) > 0 THEN
+            RETURN NULL;
+        END IF;
         body := webhook._lossy(webhook._without_bom(raw));
     END;
     -- jsonb prints 1e100000 in full, so a small body could outgrow the 1 GB that a row may send.
@@ -28,8 +29,10 @@ BEGIN
        OR webhook._openings(body) > 2000 AND webhook._depth_bound(raw) > 2500
     THEN
         RETURN NULL;
+    ELSIF strpos(body, $x$\u$x$) = 0 THEN
+        RETURN body;
     END IF;
-    -- JSON holds no such control character, so a body that has one is refused whatever becomes of it.
+    -- Characters 1 and 2 mark the escapes to replace. A body that already has the first is not JSON.
     RETURN CASE WHEN strpos(body, chr(1)) = 0
                 THEN regexp_replace(webhook._mark_escapes(body, '', chr(1), chr(2)), E'\001....\002', $re$\\ufffd$re$, 'g') END;
 END
@@ -40,12 +43,14 @@ CREATE OR REPLACE FUNCTION webhook._weight(raw bytea, depth int) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text := encode(raw, 'escape');
+    openings int := webhook._openings(body);
     weight bigint := length(raw) / 256;
     brackets text;
 BEGIN
     -- A small body is far from any limit, even if what is in its strings is counted too.
-    IF length(raw) > 65536 OR webhook._openings(body) > depth OR webhook._may_have_long_exponent(body) THEN
+    IF length(raw) > 65536 OR openings > depth OR webhook._may_have_long_exponent(body) THEN
         body := webhook._skeleton(raw);
+        openings := webhook._openings(body);
         weight := div(length(raw) + webhook._exponent_digits(body), 256);
         IF webhook._depth_bound(raw) > depth + 500 THEN
             RETURN NULL;
@@ -59,7 +64,7 @@ BEGIN
             RETURN NULL;
         END IF;
     END IF;
-    RETURN weight + webhook._openings(body) + octet_length(body) - octet_length(replace(body, ',', ''));
+    RETURN weight + openings + octet_length(body) - octet_length(replace(body, ',', ''));
 END
 $$;
 

@@ -6,7 +6,8 @@
 -- Every SECURITY DEFINER routine that reaches a table starts with the check, and setup/plain/ puts
 -- it on every public view and table.
 
--- Replacing a function takes the right to run it, so an update only clears its mark from this one.
+-- Replacing a function takes the right to run it, so the canary is made only once. An update marks
+-- each routine with a setting and prunes those that still have it, hence the RESET.
 DO $$
 BEGIN
     IF to_regproc('webhook._canary') IS NULL THEN

@@ -24,6 +24,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._has_old_snapshot() RETURNS boolean
 LANGUAGE sql STABLE RETURN current_setting('transaction_isolation') IN ('repeatable read', 'serializable');
 
+-- Raises 40001 if the source changed after our snapshot. The insert is only a probe: WH000 undoes it.
 CREATE OR REPLACE FUNCTION webhook._refuse_stale_source(source text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -42,14 +43,15 @@ EXCEPTION WHEN SQLSTATE 'WH000' THEN
 END
 $$;
 
+-- A source's settings, held against change until the transaction ends. NULL if there is no such source.
 -- Sources share 256 advisory locks, which cost no write. Whoever finds theirs taken locks the
 -- source's row instead, so neither another source's change nor a stranger's lock holds them up.
-CREATE OR REPLACE FUNCTION webhook._hold_source(source text) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION webhook._use_source(source text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 BEGIN
     IF source IS NULL OR octet_length(source) > 128 THEN
-        RETURN false;
+        RETURN NULL;
     END IF;
     LOCK webhook._sources IN ROW SHARE MODE;
     IF NOT pg_try_advisory_xact_lock_shared(2003332166, hashtext(source COLLATE "C") & 255) THEN
@@ -58,17 +60,7 @@ BEGIN
     IF webhook._has_old_snapshot() THEN
         PERFORM webhook._refuse_stale_source(source);
     END IF;
-    RETURN true;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION webhook._use_source(source text) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    IF NOT webhook._hold_source(source) THEN
-        RETURN NULL;
-    END IF;
-    -- A statement of its own, so that it sees the change that the one above may have waited for.
+    -- Read after the locks, so that it sees any change that they waited for.
     RETURN webhook._settings(source);
 END
 $$;

@@ -126,6 +126,7 @@ DECLARE
     parsed record := webhook._parse_signature(coalesce(signing ->> 'format', '{signature}'), signing ->> 'encoding', value);
     stamp text := parsed.stamp;
     names text[];
+    in_body json;
     signed_at record;
     built record;
     proof webhook._opened;
@@ -133,7 +134,7 @@ BEGIN
     IF parsed.signatures IS NULL THEN
         RETURN (webhook._refusal('bad_format'))[1];
     ELSIF signing ? 'timestamp_header' THEN
-        names := string_to_array(webhook._header_names(signing -> 'timestamp_header'), '|');
+        names := webhook._names(signing -> 'timestamp_header');
         stamp := webhook._header(headers, names);
         IF stamp IS NULL THEN
             RETURN (webhook._refusal('no_needed_header', names[1]))[1];
@@ -155,8 +156,8 @@ BEGIN
 
     -- Checked last, so that this cause always means a real signature and a wrong clock.
     IF signing ? 'timestamp_pointer' THEN
-        stamp := webhook._json_text((webhook._find(webhook._json(raw), signing ->> 'timestamp_pointer', false)).value);
-        signed_at := webhook._read_timestamp(unit, stamp);
+        in_body := (webhook._find(webhook._json(raw), signing ->> 'timestamp_pointer', false)).value;
+        signed_at := webhook._read_timestamp(unit, webhook._json_text(in_body));
         IF signed_at.seconds IS NULL THEN
             RETURN (webhook._refusal('bad_timestamp'))[1];
         END IF;
@@ -235,17 +236,19 @@ BEGIN
         RETURN NULL;
     END IF;
     signature := webhook._hmac(built.message, (webhook._keys(definition, secret, NULL)).keys[1], split_part(algorithm, '_', 2));
-    RETURN jsonb_object_agg(lower(split_part(name, '|', 1) COLLATE "C"), value)
+    RETURN jsonb_object_agg(lower(names[1] COLLATE "C"), value)
     FROM (VALUES
-        (webhook._signature_header(endpoint), replace(replace(replace(
+        (webhook._signature_headers(endpoint), replace(replace(replace(
             coalesce(signing ->> 'format', '{signature}'), '{timestamp}', stamp), '{signature}',
             replace(encode(signature, CASE signing ->> 'encoding' WHEN 'base64' THEN 'base64' ELSE 'hex' END), E'\n', '')),
             '{signed_headers}', named)),
-        (webhook._header_names(signing -> 'timestamp_header'), stamp)
-    ) signed (name, value) WHERE name IS NOT NULL;
+        (webhook._names(signing -> 'timestamp_header'), stamp)
+    ) signed (names, value) WHERE names IS NOT NULL;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhook._signature_header(endpoint jsonb) RETURNS text
+-- The names under which the signature may come.
+CREATE OR REPLACE FUNCTION webhook._signature_headers(endpoint jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN coalesce(webhook._header_names(endpoint -> 'definition' -> 'header'), endpoint -> 'options' ->> 'signature_header', 'x-signature');
+RETURN coalesce(webhook._names(endpoint -> 'definition' -> 'header'),
+                string_to_array(endpoint -> 'options' ->> 'signature_header', '|'), '{x-signature}');

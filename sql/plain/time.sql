@@ -7,42 +7,52 @@ RETURN CASE WHEN micros BETWEEN -62135596800999999 AND 253402207200999999
             THEN to_timestamp(micros / 1000000) + micros % 1000000 * interval '1 microsecond' END;
 
 -- From hh, hhmm or hhmmss with any fraction, with colons or without. A leap second is the one before it.
-CREATE OR REPLACE FUNCTION webhook._clock_seconds(clock text) RETURNS numeric
+CREATE OR REPLACE FUNCTION webhook._clock_nanos(clock text) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     clock := rpad(translate(clock, ',:', '.'), 16, '0');
-    RETURN left(clock, 2)::int * 3600 + substr(clock, 3, 2)::int * 60 + least(substr(clock, 5, 2)::int, 59) + right(clock, 9)::int * 1e-9;
+    RETURN (left(clock, 2)::bigint * 3600 + substr(clock, 3, 2)::int * 60 + least(substr(clock, 5, 2)::int, 59)) * 1000000000
+           + right(clock, 9)::int;
 END
 $$;
 
+-- RFC 3339 and the rest of ISO 8601. It captures nothing, since that makes a match many times dearer.
+CREATE OR REPLACE FUNCTION webhook._time_pattern() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN replace(replace(replace(
+    '^(?:[+]00)?[0-9]{4}(?:-[0-9]{2}-[0-9]{2}|[0-9]{4})[Tt ]'
+    || '(?:[01][0-9]|2[0-3])(?::<mm>(?::(?:<mm>|60)<fraction>)?|<mm>(?:(?:<mm>|60)<fraction>)?)?'
+    || '(?:(?:[Zz]|<offset>(?::<mm>(?::<mm><fraction>)?|<mm>(?:<mm><fraction>)?)?)'
+    -- RFC 9557's suffixes may follow a zone.
+    || '(?:[[]!?(?:<offset>(?::?<mm>)?|[A-Za-z._][A-Za-z0-9._+-]*(?:/[A-Za-z._][A-Za-z0-9._+-]*)*)[]])?'
+    || '(?:[[][a-z_][a-z0-9_-]*=[A-Za-z0-9]+(?:-[A-Za-z0-9]+)*[]])*)?$',
+    '<mm>', '[0-5][0-9]'), '<fraction>', '(?:[.,][0-9]{1,9})?'), '<offset>', '[+-](?:[01][0-9]|2[0-5])');
+
+-- NULL for text that is no such time. Suffixes in brackets are ignored.
 CREATE OR REPLACE FUNCTION webhook._rfc3339(written text, zoneless_is_utc boolean) RETURNS timestamptz
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    fraction CONSTANT text := '(?:[.,][0-9]{1,9})?';
-    offset_pattern text;
-    part text[];
-    day date;
+    day int;  -- as yyyymmdd
+    zone text;
+    nanos bigint;
+    micros bigint;
 BEGIN
-    IF written ~ '^[12][0-9]{3}-[0-9]{2}-[0-9]{2}T(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:[.][0-9]{1,6})?(?:Z|[+-](?:0[0-9]|1[0-4]):[0-5][0-9])$' THEN
-        RETURN written::timestamptz;
-    END IF;
-
-    -- The rest of ISO 8601, and RFC 9557's suffixes, which are ignored.
-    offset_pattern := '[+-](?:[01][0-9]|2[0-5])';
-    part := regexp_match(written, concat(
-        '^(?:[+]00)?([0-9]{4})(-[0-9]{2}-[0-9]{2}|[0-9]{4})[Tt ]',
-        '((?:[01][0-9]|2[0-3])(?::[0-5][0-9](?::(?:[0-5][0-9]|60)', fraction, ')?|[0-5][0-9](?:(?:[0-5][0-9]|60)', fraction, ')?)?)',
-        '([Zz]|', offset_pattern, '(?::[0-5][0-9](?::[0-5][0-9]', fraction, ')?|[0-5][0-9](?:[0-5][0-9]', fraction, ')?)?)?(.*)$'));
-    IF part IS NULL OR part[4] IS NULL AND (NOT zoneless_is_utc OR part[5] <> '') OR part[5] !~ concat(
-        '^(?:[[]!?(?:', offset_pattern, '(?::?[0-5][0-9])?|[A-Za-z._][A-Za-z0-9._+-]*(?:/[A-Za-z._][A-Za-z0-9._+-]*)*)[]])?',
-        '(?:[[][a-z_][a-z0-9_-]*=[A-Za-z0-9]+(?:-[A-Za-z0-9]+)*[]])*$')
-    THEN
+    IF written !~ webhook._time_pattern() THEN
         RETURN NULL;
     END IF;
-    day := make_date(coalesce(nullif(part[1]::int, 0), -1), left(replace(part[2], '-', ''), 2)::int, right(part[2], 2)::int);
-    RETURN webhook._from_micros(trunc(1000000 * (
-        extract(epoch FROM day) + webhook._clock_seconds(part[3])
-        - CASE WHEN part[4] ~ '^[+-]' THEN (left(part[4], 1) || '1')::int * webhook._clock_seconds(substr(part[4], 2)) ELSE 0 END))::bigint);
+    written := split_part(CASE WHEN written ^@ '+' THEN substr(written, 4) ELSE written END, '[', 1);
+    day := left(replace(written, '-', ''), 8);
+    written := substr(ltrim(written, '0123456789-'), 2);
+    zone := ltrim(written, '0123456789:.,');
+    nanos := webhook._clock_nanos(left(written, length(written) - length(zone)));
+    IF length(zone) > 1 THEN
+        nanos := nanos - (left(zone, 1) || '1')::int * webhook._clock_nanos(substr(zone, 2));
+    ELSIF zone = '' AND NOT zoneless_is_utc THEN
+        RETURN NULL;
+    END IF;
+    -- ISO 8601's year 0 is PostgreSQL's 1 BC.
+    micros := div(extract(epoch FROM make_date(coalesce(nullif(day / 10000, 0), -1), day / 100 % 100, day % 100)) * 1e9 + nanos, 1000);
+    RETURN webhook._from_micros(micros);
 EXCEPTION WHEN data_exception THEN
     RETURN NULL;
 END

@@ -66,7 +66,8 @@ BEGIN
 END
 $$;
 
--- The task says how many events must be confirmed by the commit. So if the settings are reset, it fails.
+-- Makes the commit fail unless these events are confirmed too. The total goes into the trigger's task,
+-- so a caller cannot escape by resetting the settings.
 CREATE OR REPLACE FUNCTION webhook._await_confirmation(source text, events int) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

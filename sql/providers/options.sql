@@ -81,16 +81,10 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     definition jsonb := webhook._definition(provider) - 'notes';
 BEGIN
-    RETURN jsonb_build_object('provider', provider, 'definition', definition, 'options', webhook._default_options(definition) || options);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION webhook._default_options(definition jsonb) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN '{"max_body_bytes": 4194304, "replay_guard": true, "tolerance_seconds": 300}'::jsonb
-           || CASE WHEN definition -> 'key' ? 'certificate' THEN '{"keep_rejected": 1000}'::jsonb ELSE '{}' END
-           || coalesce(definition -> 'options', '{}');
+    RETURN jsonb_build_object('provider', provider, 'definition', definition, 'options',
+        '{"max_body_bytes": 4194304, "replay_guard": true, "tolerance_seconds": 300}'::jsonb
+        || CASE WHEN definition -> 'key' ? 'certificate' THEN '{"keep_rejected": 1000}'::jsonb ELSE '{}' END
+        || coalesce(definition -> 'options', '{}') || options);
 END
 $$;
 
