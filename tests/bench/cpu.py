@@ -1,9 +1,11 @@
 """The CPU time that one backend spends on a committed piece of work, in each edition.
 
 To compare something else, write its two sides and add a row to COMPARISONS. A side takes the lab,
-a ledger and a count. It prepares that many pieces of work, each a function of a cursor.
+a ledger and a count. It prepares that many pieces of work, as a list of functions of a cursor.
 """
 
+import json
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -11,6 +13,9 @@ from typing import NamedTuple
 from bench import events, queue
 from bench.measure import commit, cpu_seconds, side_by_side
 from bench.report import spread
+from providers.signers import adyen_item
+from providers.source import Source
+from providers.table import ROWS
 from support.deliveries import signature
 
 SOURCE = "source_0"
@@ -19,6 +24,29 @@ OURS = "CALL webhook.ingest_event(%s, %s, %s)"
 # A round takes turns this often, so that a slow spell of the machine weighs on both sides.
 TURNS = 10
 KIB = 1024
+TRY = "SELECT outcome FROM webhook.try_ingest_event(%s, %s, %s)"
+KEEP_NONE = """SELECT webhook.alter_source(%s, '{"keep_rejected": 0}')"""
+# For each, a field of the body and any unsigned header that must change to make an event new.
+SENDERS = {
+    "square": ("event_id", None),  # Base64, and a signed URL.
+    "paddle": ("event_id", None),  # An RFC 3339 time.
+    "linear": ("action", None),  # A joined id, and the time of signing in the body.
+    "standard_webhooks": ("nonce", None),  # The id and the time in signed headers.
+    "coinbase_cdp": ("eventID", None),  # The signature names the headers that it signs.
+    "shopify": ("nonce", "X-Shopify-Webhook-Id"),  # All in unsigned headers, and one is kept.
+    "razorpay": ("nonce", "x-razorpay-event-id"),  # The type says where the object is.
+    "adyen": ("notificationItems", None),  # A batch of one, signed field by field.
+}
+REQUEST_HEADERS = {
+    "Host": "shop.example",
+    "User-Agent": "Sender/1.0 (+https://sender.example/docs/webhooks)",
+    "Content-Type": "application/json",
+    "Content-Length": "3072",
+    "Accept": "*/*",
+    "Accept-Encoding": "gzip",
+    "X-Forwarded-For": "203.0.113.7",
+    "X-Forwarded-Proto": "https",
+}
 
 
 def signed(call, ledger, raws):
@@ -31,9 +59,43 @@ def ingest(call, lab, ledger, count):
     return signed(call, ledger, [events.with_fresh_ids(lab.random, body)[1] for body in bodies])
 
 
-def with_decimal(side, lab, ledger, count):
-    ledger.use([body.replace('_refunded": 0', '_refunded": 0.5') for body in lab.charges])
-    return side(lab, ledger, count)
+def delivery(provider, event_id, details):
+    row, (field, header) = ROWS[provider], SENDERS[provider]
+    if provider == "adyen":
+        return row.deliver({field: [adyen_item(event_id, details=details)]})
+    body, headers = row.deliver({field: event_id, "details": details})
+    if provider == "standard_webhooks":
+        return body, row.sign(body, int(time.time()), event_id)
+    return body, headers | ({header: event_id} if header else {})
+
+
+def from_sender(provider, lab, ledger, count):
+    """The provider's own event, filled up with a charge, and with all of a request's headers."""
+    source, call = Source(ledger.db, provider), TRY if ROWS[provider].batch else OURS
+    pieces = []
+    for charge in lab.random.choices(lab.charges, k=count):
+        body, headers = delivery(provider, events.token(lab.random), json.loads(charge))
+        sig = json.dumps(REQUEST_HEADERS | headers)
+        pieces.append(partial(commit, call, (source.name, body, sig)))
+    return pieces if call == OURS else [partial(expect, "accepted", piece) for piece in pieces]
+
+
+def expect(outcome, piece, cursor):
+    if (verdict := piece(cursor)[0]) != outcome:
+        raise RuntimeError(f"a delivery was {verdict}, not {outcome}")
+
+
+def tried(outcome, lab, ledger, count):
+    """Deliveries to try_ingest_event that have this outcome."""
+    ledger.db.sql(KEEP_NONE, SOURCE)
+    pieces = ingest(TRY, lab, ledger, count)
+    if outcome == "duplicate":
+        for piece in pieces:
+            piece(ledger.db.conn.cursor())
+    elif outcome == "rejected":
+        raws = [body.encode() for body in lab.random.choices(lab.charges, k=count)]
+        pieces = [partial(commit, TRY, (SOURCE, raw, signature(raw, "wrong"))) for raw in raws]
+    return [partial(expect, outcome, piece) for piece in pieces]
 
 
 class Comparison(NamedTuple):
@@ -45,25 +107,23 @@ class Comparison(NamedTuple):
     per_turn: int = 50
 
 
+PGCRYPTO = "pgcrypto by hand", partial(ingest, "SELECT pgcrypto_ingest(%s, %s, %s)")
+NEW_EVENT = "a new event", partial(tried, "accepted")
+BY_HAND = "two UPDATEs by hand", queue.by_hand
+FOR_EVENT, FOR_REPEAT = {"native": 1, "sql": 3}, {"native": 1, "sql": 1}
 CLAIM = "A claim and its completion"
 COMPARISONS = [
-    Comparison(
-        "A new Stripe event",
-        partial(ingest, OURS),
-        "pgcrypto by hand",
-        partial(ingest, "SELECT pgcrypto_ingest(%s, %s, %s)"),
-        {"native": 1, "sql": 2.5},
+    Comparison("A new Stripe event", partial(ingest, OURS), *PGCRYPTO, FOR_EVENT),
+    *(
+        Comparison(f"A new `{name}` event", partial(from_sender, name), *PGCRYPTO, FOR_EVENT)
+        for name in SENDERS
     ),
-    Comparison(CLAIM, queue.ours, "two UPDATEs by hand", queue.by_hand, {"native": 1.43}),
+    Comparison("A duplicate", partial(tried, "duplicate"), *NEW_EVENT, FOR_REPEAT),
+    Comparison("A forgery that is not kept", partial(tried, "rejected"), *NEW_EVENT, FOR_REPEAT),
+    Comparison(CLAIM, queue.ours, *BY_HAND, {"native": 2.6, "sql": 2.6}),
     Comparison(CLAIM, queue.ours, "the same, from the signed bytes", queue.by_hand_with_bytes, {}),
     Comparison(CLAIM, queue.ours, "two bare UPDATEs of our tables", queue.floor, {}),
-    Comparison(
-        f"{CLAIM}, with a decimal in the body",
-        partial(with_decimal, queue.ours),
-        "two UPDATEs by hand",
-        partial(with_decimal, queue.by_hand),
-        {},
-    ),
+    Comparison(f"A job in a batch of {queue.BATCH}", queue.in_batches, "one alone", queue.ours, {}),
 ]
 
 

@@ -12,6 +12,9 @@ SUBSCRIBE = "SELECT webhook.subscribe('worker', source, NULL, %s) FROM webhook.s
 # The payload comes as text, which costs the server the same and spares the client.
 CLAIM = "SELECT receipt, payload::text FROM webhook.claim_jobs('worker')"
 COMPLETE = "SELECT webhook.complete_job(%s)"
+BATCH = 50
+CLAIM_BATCH = "SELECT receipt, payload::text FROM webhook.claim_jobs('worker', %s)"
+COMPLETE_BATCH = "SELECT webhook.complete_job(receipt) FROM unnest(%s::text[]) receipt"
 
 FILL_BY_HAND = """
     WITH added AS (INSERT INTO plain_jobs (source, event_id) SELECT source, event_id FROM batch)
@@ -70,6 +73,18 @@ def ours(_, ledger, count, statements=(CLAIM, COMPLETE)):
 
 
 floor = partial(ours, statements=(BARE_CLAIM, BARE_COMPLETE))
+
+
+def work_batch(size, cursor):
+    receipts = [receipt for receipt, _ in cursor.execute(CLAIM_BATCH, (size,))]
+    if len(receipts) != size:
+        raise RuntimeError("the jobs ran out")
+    cursor.execute(COMPLETE_BATCH, (receipts,))
+
+
+def in_batches(lab, ledger, count):
+    ours(lab, ledger, count)
+    return [partial(work_batch, min(BATCH, count - done)) for done in range(0, count, BATCH)]
 
 
 def by_hand(_, ledger, count, fill=FILL_BY_HAND, claim=CLAIM_BY_HAND):
