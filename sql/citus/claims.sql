@@ -11,15 +11,16 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhook._due_page(consumer text, clock timestamptz, size int, OUT sources text[], OUT event_ids text[])
+-- The first `size` due jobs, but for those already `seen`, each as its source, a line break and its
+-- event's id.
+CREATE OR REPLACE FUNCTION webhook._due_page(consumer text, clock timestamptz, size int, seen text[], OUT jobs text[], OUT is_full boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
-    SELECT array_agg(p.source ORDER BY p.next_attempt_at), array_agg(p.event_id ORDER BY p.next_attempt_at)
-    INTO sources, event_ids
+    SELECT array_agg(p.source || chr(10) || p.event_id ORDER BY p.next_attempt_at), count(*) = size INTO jobs, is_full
     FROM (SELECT j.source, j.event_id, j.next_attempt_at FROM webhook._jobs j
-          WHERE j.consumer = consumer COLLATE "C" AND j.next_attempt_at <= clock
-          ORDER BY j.next_attempt_at LIMIT size) p;
+          WHERE j.consumer = consumer COLLATE "C" AND j.next_attempt_at <= clock ORDER BY j.next_attempt_at LIMIT size) p;
+    jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE job NOT IN (SELECT unnest(seen)));
 END
 $$;
 
@@ -34,14 +35,15 @@ BEGIN
     -- Citus must plan each statement for its values. claim_jobs puts this setting back as it returns.
     SET LOCAL plan_cache_mode = auto;
     OPEN due NO SCROLL FOR
-    WITH RECURSIVE pages (size, sources, event_ids) AS (
-        SELECT first_size, p.* FROM webhook._due_page(consumer, clock, first_size) p
+    WITH RECURSIVE pages (size, seen, jobs, is_full) AS (
+        SELECT first_size, '{}'::text[], p.* FROM webhook._due_page(consumer, clock, first_size, '{}') p
         UNION ALL
-        SELECT 4 * size, p.* FROM pages, webhook._due_page(consumer, clock, 4 * size) p
-        WHERE cardinality(pages.event_ids) = size AND size < 10000
+        SELECT 4 * size, seen || pages.jobs, p.* FROM pages, webhook._due_page(consumer, clock, 4 * size, seen || pages.jobs) p
+        WHERE pages.is_full AND size < 10000
     )
     SELECT j AS job, NULL::text AS event_id, NULL::text AS event_type, NULL::timestamptz AS occurred_at, NULL::bytea AS raw
-    FROM pages, unnest(sources, event_ids) p (source, event_id), webhook._lock_if_due(p.source, p.event_id, consumer, clock) j;
+    FROM pages, unnest(jobs) key,
+         webhook._lock_if_due(split_part(key, chr(10), 1), substr(key, strpos(key, chr(10)) + 1), consumer, clock) j;
     RETURN due;
 END
 $$;

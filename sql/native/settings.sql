@@ -40,7 +40,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._mend_drop_guard() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF to_regclass('webhook.drop_guard') IS NOT NULL THEN
+    IF to_regclass('webhook.drop_guard') IS NOT NULL AND NOT webhook._drop_guard_stands() THEN
         PERFORM webhook._make_drop_guard();
     END IF;
     RETURN NULL;

@@ -49,6 +49,15 @@ def shards(db):
     return {line for line in lines if "TRUNCATE ON" not in line}
 
 
+@pytest.mark.parametrize("earlier", ["0.1.0"], indirect=True)
+def test_the_first_release_carries_on_once_its_receivers_are_stopped(earlier):
+    used = put_to_use(earlier, guards=False)
+    earlier.sql(DISTRIBUTE)
+    earlier.sql(UPDATE)
+    assert_it_carries_on(used, earlier, guards=False)
+
+
+@pytest.mark.parametrize("earlier", RELEASES[1:], indirect=True)
 def test_nothing_is_lost_or_doubled(earlier):
     used, before = put_to_use(earlier, guards=False), version(earlier)
     earlier.sql(DISTRIBUTE)

@@ -16,6 +16,7 @@ def add(db, *sources):
         db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
 
 
+@pytest.mark.one_server
 def test_a_resume_that_waited_behind_a_pause_leaves_no_job_parked(db):
     add(db, "other")
     subscribe(db, source=None)
