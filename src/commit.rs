@@ -15,7 +15,7 @@ use pgrx::spi::SpiClient;
 use crate::call::Call;
 use crate::pending::{self, Count, Key};
 use crate::spi::Statement;
-use crate::{alone, durable, lock};
+use crate::{durable, lock};
 
 static ADD_TALLIES: Statement =
     Statement::new(c"SELECT webhook._add_tallies($1, $2, $3, $4, $5, $6, $7)");
@@ -43,7 +43,6 @@ unsafe extern "C-unwind" fn transaction_ends(event: pg_sys::XactEvent::Type, _ar
 fn end(event: pg_sys::XactEvent::Type) -> Option<Call> {
     match event {
         XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => {
-            alone::before_commit();
             let owed = pending::take_all().unwrap_or_default();
             if let Some(unconfirmed) = owed.unconfirmed.filter(|u| u.events > 0 && is_installed()) {
                 return Some(refusal(&unconfirmed.source));
@@ -53,7 +52,6 @@ fn end(event: pg_sys::XactEvent::Type) -> Option<Call> {
         }
         XACT_EVENT_COMMIT | XACT_EVENT_PREPARE | XACT_EVENT_ABORT => {
             pending::take_all();
-            alone::forget();
             durable::forget();
             lock::forget();
         }
@@ -71,10 +69,7 @@ unsafe extern "C-unwind" fn subtransaction_ends(
 ) {
     match event {
         SUBXACT_EVENT_COMMIT_SUB => pending::hand_over(child, parent),
-        SUBXACT_EVENT_ABORT_SUB => {
-            pending::take(child);
-            alone::undo(child);
-        }
+        SUBXACT_EVENT_ABORT_SUB => drop(pending::take(child)),
         _ => {}
     }
 }

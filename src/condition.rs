@@ -15,6 +15,13 @@ use crate::spi;
 /// Names are looked up with the caller's `search_path`, so this function must not pin its own.
 #[pg_extern(sql = false)]
 fn condition(table: pg_sys::Oid, only_when: &str, row: &str) -> String {
+    if only_when.len() > 64 * 1024 {
+        raise(
+            PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
+            "only_when is over 64 KiB".into(),
+            "Give a short condition, such as status = 'paid'.",
+        );
+    }
     let c_string = |text: &str| CString::new(text).unwrap_or_default();
     let statement = c_string(&format!("SELECT WHERE {only_when}"));
     // SAFETY: a transaction is open, and every pointer is from the call before it.

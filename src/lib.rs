@@ -5,7 +5,6 @@
 
 use pgrx::pg_guard;
 
-mod alone;
 mod cache;
 mod call;
 mod citus;

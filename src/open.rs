@@ -61,6 +61,8 @@ fn rows(raw: &[u8], delivery: Result<Delivery, Rejection>, secret_ids: &[i64]) -
                     event.replay_digest.map(Vec::from).into_datum(),
                     event.former_id.into_datum(),
                     transmission_id.as_deref().into_datum(),
+                    event.mode.into_datum(),
+                    event.account.into_datum(),
                 ])
             }))
         }
@@ -70,7 +72,7 @@ fn rows(raw: &[u8], delivery: Result<Delivery, Rejection>, secret_ids: &[i64]) -
     }
 }
 
-/// From its first columns, as `sql/schema/deliveries.sql` has them. The rest are NULL.
+/// From its first columns, as `sql/schema/deliveries*.sql` have them. The rest are NULL.
 fn row(first: &[Option<pg_sys::Datum>]) -> Opened {
     // SAFETY: the oid is a relation's, and the values above have the types of its columns.
     let row = unsafe {

@@ -2,7 +2,7 @@
 
 use pgrx::prelude::*;
 use serde_json::Value;
-use webhook_ledger_core::{self as ledger_core, Headers};
+use webhook_ledger_core::{self as ledger_core, Headers, Key};
 
 use crate::convert::{self, JsonbText};
 use crate::log;
@@ -11,6 +11,13 @@ use crate::log;
 fn verify_webhook(raw: Option<&[u8]>, sig: Option<&str>, secret: Option<&str>) -> bool {
     log::hide_statement();
     let secret = required("secret", secret);
+    if secret.len() > Key::MAX_SECRET_BYTES || ledger_core::is_placeholder(secret.trim()) {
+        convert::raise(
+            PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
+            "secret is a placeholder, or is over 64 KiB".into(),
+            "Pass the real signing secret, and check that the variable that holds it is set.",
+        );
+    }
     raw.zip(sig).is_some_and(|(raw, sig)| {
         ledger_core::verify_by_shape(raw, sig, secret, convert::unix_seconds(convert::now()))
     })

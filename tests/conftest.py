@@ -3,7 +3,7 @@ from uuid import uuid4
 import pytest
 
 from support.cluster import Cluster
-from support.deliveries import SECRET
+from support.deliveries import add_stripe
 from support.editions import EDITION
 
 
@@ -58,6 +58,6 @@ def bare(new_database, template):
 
 @pytest.fixture
 def db(bare):
-    """The same, with a Stripe source named `stripe`."""
-    bare.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    """The same, with a Stripe source named `stripe`, whose receivers do no work."""
+    add_stripe(bare)
     return bare

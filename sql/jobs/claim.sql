@@ -56,7 +56,8 @@ BEGIN
     INSERT INTO webhook._jobs SELECT * FROM unnest(jobs)
     ON CONFLICT (source, event_id, consumer) DO UPDATE
     SET state = excluded.state, attempts = excluded.attempts, next_attempt_at = excluded.next_attempt_at,
-        token_sha256 = excluded.token_sha256, holds_object = excluded.holds_object, last_error = excluded.last_error;
+        token_sha256 = excluded.token_sha256, holds_object = excluded.holds_object, last_error = excluded.last_error,
+        attempt_at = excluded.attempt_at, first_attempt_at = excluded.first_attempt_at;
 END
 $$;
 
@@ -107,9 +108,6 @@ BEGIN
                     made_way := true;
                 END IF;
                 job := NULL;
-            ELSIF job.state = 'running' AND job.attempts >= subscription.max_attempts THEN
-                made_way := webhook._end_attempt(job, 'lease expired', NULL) = 'dead';
-                job := NULL;
             ELSIF subscription.ordered AND job.object_id IS NOT NULL THEN
                 IF job.source || chr(10) || job.object_id = ANY (objects) THEN
                     job := NULL;
@@ -120,7 +118,15 @@ BEGIN
                     job := step.taken;
                     job.holds_object := true;
                 END IF;
-                objects := array_append(objects, job.source || chr(10) || job.object_id);
+            END IF;
+            IF job.state = 'running' THEN
+                job.last_error := 'lease expired';
+            END IF;
+            IF webhook._first_attempt(job) IS NOT NULL THEN
+                IF job.state = 'running' AND job.attempts >= subscription.max_attempts OR webhook._is_too_late(job, subscription, clock) THEN
+                    made_way := webhook._end_attempt(job, subscription, job.last_error, clock) = 'dead';
+                    job := NULL;
+                END IF;
             END IF;
             IF job.event_id IS NULL THEN
                 patience := patience - 1;
@@ -132,9 +138,13 @@ BEGIN
                 -- a claim with that one. Its last attempt is made alone, so that only the guilty one dies.
                 is_alone := job.attempts = subscription.max_attempts - 1;
                 EXIT WHEN is_alone AND claimed > 0;
-                job.last_error := 'lease expired';
             END IF;
-            token := gen_random_uuid();
+            IF subscription.ordered THEN
+                objects := array_append(objects, job.source || chr(10) || job.object_id);
+            END IF;
+            token := encode(overlay(uuid_send(gen_random_uuid()) PLACING webhook._mark_of(job) FROM 1), 'hex')::uuid;
+            job.first_attempt_at := coalesce(webhook._first_attempt(job), 'infinity');
+            job.attempt_at := clock;
             job.state := 'running';
             job.attempts := job.attempts + 1;
             job.next_attempt_at := lease_end;
@@ -150,7 +160,8 @@ BEGIN
             RETURN NEXT ROW(
                 webhook._receipt(job.source, job.consumer, job.event_id, token), job.source, job.event_id, event.event_type,
                 job.object_id, event.occurred_at, event.raw, step.payload, job.attempts,
-                webhook._job_key(job.source, job.consumer, job.event_id), CASE WHEN subscription.ordered THEN webhook._ordering(job) END);
+                webhook._job_key(job.source, job.consumer, job.event_id),
+                CASE WHEN subscription.ordered THEN webhook._ordering(job, event.occurred_at) END);
             claimed := claimed + 1;
             weight := weight + step.weight;
             IF is_alone OR weight >= max_weight THEN

@@ -61,10 +61,11 @@ BEGIN
         END IF;
         CONTINUE WHEN NOT matches;
         -- Where `matches` is NULL, the job is dead, so that somebody looks.
-        INSERT INTO webhook._jobs (source, event_id, consumer, object_id, event_at, created_at, state, next_attempt_at, finished_at, last_error)
+        INSERT INTO webhook._jobs (source, event_id, consumer, object_id, event_at, created_at, state, next_attempt_at, finished_at,
+                                   first_attempt_at, last_error)
         VALUES (source, event.event_id, subscription.consumer, event.object_id, coalesce(event.occurred_at, event.received_at), created_at,
                 CASE WHEN matches THEN 'pending' ELSE 'dead' END, CASE WHEN matches THEN event.received_at END,
-                CASE WHEN matches IS NULL THEN created_at END,
+                CASE WHEN matches IS NULL THEN created_at END, CASE WHEN matches IS NULL THEN 'infinity'::timestamptz END,
                 CASE WHEN matches IS NULL THEN 'option match cannot be judged: the body is not JSON, or is too heavy or too deep for a payload' END)
         ON CONFLICT DO NOTHING;
         CONTINUE WHEN NOT FOUND;

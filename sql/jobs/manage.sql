@@ -42,65 +42,91 @@ END
 $$;
 COMMENT ON FUNCTION webhook.enqueue_jobs IS 'makes the jobs that past events lack; gives the count';
 
--- Moves dead jobs to pending or cancelled. A pending job can be cancelled, but only by its id.
-CREATE OR REPLACE FUNCTION webhook._move_jobs(consumer text, source text, event_id text, state text)
-RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+-- Raises unless the consumer has a subscription that governs this source or, with NULL, any.
+CREATE OR REPLACE FUNCTION webhook._check_consumer(consumer text, source text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
-DECLARE
-    again boolean := state = 'pending';
-    clock timestamptz := clock_timestamp();
-    moved webhook._jobs;
-    total bigint := 0;
 BEGIN
-    IF source IS NULL THEN
-        PERFORM FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" LIMIT 1;
-    ELSE
-        PERFORM FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" AND s.source IN (source, '');
-    END IF;
+    PERFORM FROM webhook._subscriptions s WHERE s.consumer = consumer COLLATE "C" AND (source IS NULL OR s.source IN (source, '')) LIMIT 1;
     IF NOT FOUND THEN
         PERFORM webhook._refuse_consumer(consumer, source);
     END IF;
-    FOR moved IN
-        UPDATE webhook._jobs j
-        SET state = state,
-            attempts = CASE WHEN again THEN 0 ELSE j.attempts END,
-            next_attempt_at = CASE WHEN again THEN clock END,
-            finished_at = CASE WHEN NOT again THEN clock END
-        WHERE j.consumer = consumer COLLATE "C" AND (source IS NULL OR j.source = source COLLATE "C")
-          AND (event_id IS NULL OR j.event_id = event_id COLLATE "C")
-          AND (j.state = 'dead'
-               OR j.state = 'pending' AND j.next_attempt_at IS NOT NULL AND event_id IS NOT NULL AND NOT again)
-        RETURNING *
-    LOOP
-        IF moved.followed THEN
-            PERFORM webhook._pass_turn(moved.source, moved.consumer, moved.object_id);
-        END IF;
-        IF again THEN
-            PERFORM webhook._wake(webhook._subscription(moved.consumer, moved.source));
-        END IF;
-        total := total + 1;
-    END LOOP;
-    RETURN total;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook.requeue_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
 RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    clock timestamptz := clock_timestamp();
+    job webhook._jobs;
+    subscription webhook._subscriptions;
+    is_too_late boolean;
+    requeued bigint := 0;
+    left_dead bigint := 0;
 BEGIN
-    PERFORM webhook._check_rights();
-    RETURN webhook._move_jobs(consumer, source, event_id, 'pending');
+    PERFORM webhook._check_rights(), webhook._check_consumer(consumer, source);
+    FOR job IN
+        SELECT * FROM webhook._jobs j
+        WHERE j.consumer = consumer COLLATE "C" AND (source IS NULL OR j.source = source COLLATE "C")
+          AND (event_id IS NULL OR j.event_id = event_id COLLATE "C") AND j.state = 'dead'
+    LOOP
+        subscription := webhook._subscription(job.consumer, job.source);
+        is_too_late := webhook._is_too_late(job, subscription, clock);
+        IF is_too_late AND event_id IS NULL THEN
+            left_dead := left_dead + 1;
+            CONTINUE;
+        END IF;
+        -- Within the limit its time goes on, since so does that of its idempotency key.
+        job.first_attempt_at := CASE WHEN NOT is_too_late AND subscription.retry_for_seconds > 0 THEN webhook._first_attempt(job) END;
+        UPDATE webhook._jobs j
+        SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL, attempt_at = NULL,
+            first_attempt_at = coalesce(job.first_attempt_at, 'infinity')
+        WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer AND j.finished_at = job.finished_at;
+        IF FOUND THEN
+            requeued := requeued + 1;
+            PERFORM webhook._wake(subscription);
+        END IF;
+    END LOOP;
+    IF left_dead > 0 THEN
+        RAISE NOTICE 'left % dead jobs whose first attempt was over retry_for_seconds ago', left_dead USING
+            DETAIL = 'An outside call may have gone through, under an idempotency key that is now forgotten.',
+            HINT = 'Check each with the provider, and requeue it by its event_id. If the consumer calls nothing outside, '
+                   'set retry_for_seconds to 0 with webhook.alter_subscription().';
+    END IF;
+    RETURN requeued;
 END
 $$;
 COMMENT ON FUNCTION webhook.requeue_jobs IS 'gives dead jobs a fresh set of attempts; gives the count';
 
+-- A pending job is cancelled only by its id, so that nobody cancels a backlog by accident.
 CREATE OR REPLACE FUNCTION webhook.cancel_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)
 RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    clock timestamptz := clock_timestamp();
+    job webhook._jobs;
+    total bigint;
 BEGIN
-    PERFORM webhook._check_rights();
-    RETURN webhook._move_jobs(consumer, source, event_id, 'cancelled');
+    PERFORM webhook._check_rights(), webhook._check_consumer(consumer, source);
+    DELETE FROM webhook._doubts d
+    WHERE d.consumer = consumer COLLATE "C" AND (source IS NULL OR d.source = source COLLATE "C") AND d.event_id = event_id COLLATE "C";
+    GET DIAGNOSTICS total = ROW_COUNT;
+    FOR job IN
+        UPDATE webhook._jobs j SET state = 'cancelled', next_attempt_at = NULL, finished_at = clock
+        WHERE j.consumer = consumer COLLATE "C" AND (source IS NULL OR j.source = source COLLATE "C")
+          AND (event_id IS NULL OR j.event_id = event_id COLLATE "C")
+          AND (j.state = 'dead' OR j.state = 'pending' AND j.next_attempt_at IS NOT NULL AND event_id IS NOT NULL)
+        RETURNING *
+    LOOP
+        IF job.followed THEN
+            PERFORM webhook._pass_turn(job.source, job.consumer, job.object_id);
+        END IF;
+        total := total + 1;
+    END LOOP;
+    RETURN total;
 END
 $$;
 COMMENT ON FUNCTION webhook.cancel_jobs IS

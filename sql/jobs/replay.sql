@@ -17,12 +17,15 @@ BEGIN
     -- The lock keeps the body from being purged until its job is there to do so.
     SELECT e.raw IS NOT NULL AND e.received_at >= since AND e.received_at < until INTO is_wanted
     FROM webhook.events e WHERE e.source = source AND e.event_id = event_id FOR SHARE;
-    UPDATE webhook._jobs j SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL
+    UPDATE webhook._jobs j SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL,
+                               completed_with = NULL, first_attempt_at = 'infinity'
     WHERE j.source = source AND j.event_id = event_id AND j.consumer = consumer AND j.finished_at = job.finished_at AND is_wanted;
-    IF FOUND THEN
-        INSERT INTO webhook._replays VALUES (source, event_id, consumer, clock, job.finished_at);
+    IF NOT FOUND THEN
+        RETURN false;
     END IF;
-    RETURN FOUND;
+    INSERT INTO webhook._replays VALUES (source, event_id, consumer, clock, job.finished_at);
+    DELETE FROM webhook._doubts d WHERE d.source = source AND d.event_id = event_id AND d.consumer = consumer;
+    RETURN true;
 END
 $$;
 

@@ -34,7 +34,8 @@ DECLARE
     error pg_catalog.text;
 BEGIN
     BEGIN
-        PERFORM webhook.complete_job(job.receipt);
+        -- The completion commits with the handler's keys, so they are meant: see _watch_key.
+        PERFORM webhook.complete_job(job.receipt), pg_catalog.set_config('webhook_ledger.key_taken', 'meant', true);
         EXECUTE handler_call USING job;
         -- Otherwise a deferred constraint would fail at COMMIT and end the whole run.
         SET CONSTRAINTS ALL IMMEDIATE;

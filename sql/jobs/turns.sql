@@ -184,18 +184,25 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhook._ordering(job webhook._jobs) RETURNS text
+-- How an event that occurred at this time stands to the latest of its object that the consumer has completed.
+CREATE OR REPLACE FUNCTION webhook._ordering(job webhook._jobs, occurred_at timestamptz) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
 DECLARE
     key bigint := hashtextextended(job.source || ':' || job.consumer || ':' || job.object_id, 0);
     latest timestamptz;
 BEGIN
-    SELECT o.event_at INTO latest FROM webhook._jobs o
-    WHERE hashtextextended(o.source || ':' || o.consumer || ':' || o.object_id, 0) = key AND o.state = 'done'
-      AND o.source = job.source AND o.consumer = job.consumer AND o.object_id = job.object_id
-    ORDER BY o.event_at DESC LIMIT 1;
-    RETURN CASE WHEN latest > job.event_at THEN 'stale'
-                WHEN latest = job.event_at THEN 'tied'
-                ELSE 'current' END;
+    IF job.object_id IS NULL OR occurred_at IS NULL THEN
+        RETURN 'unknown';
+    END IF;
+    SELECT (SELECT e.occurred_at FROM webhook.events e WHERE e.source = job.source AND e.event_id = done.event_id) INTO latest
+    FROM (SELECT o.event_id FROM webhook._jobs o
+          WHERE hashtextextended(o.source || ':' || o.consumer || ':' || o.object_id, 0) = key AND o.state = 'done'
+            AND o.source = job.source AND o.consumer = job.consumer AND o.object_id = job.object_id
+          ORDER BY o.event_at DESC LIMIT 1) done;
+    RETURN CASE WHEN NOT FOUND OR latest < occurred_at THEN 'current'
+                WHEN latest = occurred_at THEN 'tied'
+                WHEN latest > occurred_at THEN 'stale'
+                ELSE 'unknown' END;
 END
 $$;

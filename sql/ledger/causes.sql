@@ -13,7 +13,18 @@ BEGIN
         'The source is paused, and its provider should try again later. Resume it with '
         'webhook.alter_source(source, ''{"paused": false}'').']
     WHEN 'no_secret' THEN ARRAY['no_active_secret', 'The source has no active secret. Add one with webhook.add_secret().']
-    WHEN 'unusable_secret' THEN ARRAY['no_active_secret', 'Secret %s cannot be used (%s). Restore its file, or retire it.']
+    WHEN 'unusable_secret' THEN ARRAY['no_active_secret', 'Secret %s cannot be used (%s). Restore its file, or add the right one and retire it.']
+    WHEN 'no_accounts' THEN ARRAY['no_accounts',
+        'This provider signs for all its customers with one key. List your own values of %s in option accounts, with '
+        'webhook.alter_source(), and then call webhook.retry_rejected().']
+    WHEN 'wrong_account' THEN ARRAY['wrong_account',
+        'The provider signed this event for another customer: its %s is not in option accounts. If it is yours, add it with '
+        'webhook.alter_source().']
+    WHEN 'test_event' THEN ARRAY['test_event',
+        'This is a test event, so it is not recorded. A source for tests takes it: give that one option test_mode.']
+    WHEN 'live_event' THEN ARRAY['live_event',
+        'This is a live event, and the source has option test_mode. Unset that with webhook.alter_source(), or send live '
+        'events to another source.']
     WHEN 'no_body' THEN ARRAY['unreadable_body', 'raw is NULL. Read the request''s bytes before a JSON middleware consumes them.']
     WHEN 'too_many_bytes' THEN ARRAY['body_too_large',
         'The body is %s bytes and max_body_bytes is %s. If the provider really sends this much, raise the option '
@@ -151,6 +162,7 @@ BEGIN
             CASE definition ->> 'timestamp_unit' WHEN 'rfc3339' THEN 'a time in RFC 3339'
                  ELSE 'a Unix time in ' || coalesce(definition ->> 'timestamp_unit', 'seconds') END]
         WHEN cause IN ('no_items', 'no_batch', 'empty_batch', 'batch_twice') THEN ARRAY[coalesce(nullif(definition ->> 'batch', ''), 'its root')]
+        WHEN cause IN ('no_accounts', 'wrong_account') THEN ARRAY[definition ->> 'account']
         WHEN cause = 'id_not_chosen' THEN ARRAY[coalesce((definition -> 'suggested_id')::text, '"body_sha256", or a list of JSON pointers')]
         WHEN cause = 'unusable_secret' THEN ARRAY[facts[1], (webhook._explain_flaw(definition, facts[2])).problem]
         ELSE coalesce(facts, '{}')

@@ -46,8 +46,23 @@ BEGIN
     IF jsonb_typeof(options) <> 'object' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'options must be a JSON object', HINT = 'For example: ''{"paused": true}''.';
+    ELSIF octet_length(options::text) > 1048576 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'options are over 1 MiB', HINT = 'Check that the arguments are in the right order.';
     END IF;
     RETURN coalesce(options, '{}');
+END
+$$;
+
+-- For a body that anyone may pass, with no source to limit it. Reading one takes several times its size.
+CREATE OR REPLACE FUNCTION webhook._readable(raw bytea) RETURNS bytea
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF length(raw) > 33554432 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = 'raw is over 32 MiB', DETAIL = format('It is %s bytes.', length(raw)),
+            HINT = 'Read a body of this size in your application.';
+    END IF;
+    RETURN raw;
 END
 $$;
 

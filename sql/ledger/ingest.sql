@@ -15,7 +15,13 @@ BEGIN
         RETURN webhook._refusal('unknown_source');
     ELSIF settings @> '{"options": {"paused": true}}' THEN
         RETURN webhook._refusal('source_paused');
+    ELSIF settings -> 'definition' ? 'account' AND NOT settings -> 'options' ? 'accounts' THEN
+        RETURN webhook._refusal('no_accounts');
     ELSIF at IS NULL THEN
+        IF octet_length(event_id) > 512 THEN
+            RETURN webhook._refusal('id_length', octet_length(event_id)::text);
+        END IF;
+        PERFORM webhook._sized('event_type', event_type, 65536) WHERE event_type <> '';
         RETURN coalesce(webhook._body_refusal(settings, raw), webhook._identify(settings ->> 'source', raw, event_id, event_type, settings));
     END IF;
     RETURN coalesce(webhook._body_refusal(settings, raw), webhook._open(settings ->> 'source', raw, sig, at, settings));
@@ -44,36 +50,36 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enab
 DECLARE
     settings jsonb;
     verdict webhook._verdict;
-    came_first boolean;
 BEGIN
     PERFORM webhook._check_rights();
-    came_first := webhook._may_warn();
     settings := webhook._use_source(source);
     IF settings -> 'definition' ? 'batch' THEN
         RAISE feature_not_supported USING
             MESSAGE = format('source "%s" sends several events in one delivery', source),
             HINT = 'Call webhook.try_ingest_event() and act on its accepted rows, or subscribe to jobs.';
+    ELSIF strpos(settings #>> '{definition, signs}', '{body_crc32}') > 0 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('source "%s" signs only a checksum of the body', source),
+            DETAIL = 'The ledger remembers each transmission''s first body, and the errors of this call would roll that back.',
+            HINT = 'Call webhook.receive() or webhook.try_ingest_event(), and commit whatever the verdict.';
     ELSIF webhook._is_sharded() THEN
-        verdict := webhook._ingest_on_worker(source, raw, sig);
+        verdict := webhook._ingest_on_worker(settings, raw, sig);
     ELSE
         verdict := (webhook._settle('procedure', settings, raw, sig, webhook._judge(settings, raw, sig, clock_timestamp())))[1];
     END IF;
     IF verdict.outcome <> 'accepted' THEN
         RAISE USING
-            ERRCODE = format('WH%s', verdict.http_status),
+            -- An ignored event's status is 200, which here would pass for a duplicate's.
+            ERRCODE = format('WH%s', CASE verdict.outcome WHEN 'ignored' THEN 422 ELSE verdict.http_status END),
             -- Quoted as JSON: the name may come from a URL, and this line goes to the log.
             MESSAGE = format('delivery to source %s: %s', to_json(left(coalesce(source, ''), 128)),
                              concat_ws(', ', verdict.outcome, verdict.reason)),
             HINT = verdict.hint;
-    ELSIF settings @> '{"options": {"confirm": true}}' THEN
-        PERFORM webhook._await_confirmation(source, 1);
-    ELSIF came_first AND NOT settings -> 'options' ? 'confirm' THEN
-        PERFORM webhook._expect_work(source, verdict.event_id);
     END IF;
 END
 $$;
 COMMENT ON PROCEDURE webhook.ingest_event IS
-    'returns only for a new, authentic event; otherwise raises SQLSTATE WH<status to answer>';
+    'returns only for a new, authentic event, which then needs confirm(); otherwise raises SQLSTATE WH<status to answer>';
 
 CREATE OR REPLACE FUNCTION webhook.recover_event(
     source text, raw bytea, event_id text DEFAULT NULL, event_type text DEFAULT NULL
@@ -84,4 +90,4 @@ LANGUAGE sql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET e
                     unnest(webhook._settle('recovery', settings, $2, NULL, webhook._judge(settings, $2, NULL, NULL, $3, $4))) v
 $$;
 COMMENT ON FUNCTION webhook.recover_event IS
-    'records an event that never arrived, unsigned, and makes its jobs';
+    'records an event that never arrived, unsigned, and makes its jobs; it then needs confirm()';

@@ -1,9 +1,12 @@
 -- Bodies as jsonb.
 
 CREATE OR REPLACE FUNCTION webhook.payload(raw bytea) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- The handler below does not cover declarations, so this refusal gets through.
+    body bytea := webhook._readable(raw);
 BEGIN
-    RETURN webhook._jsonb_text(raw)::jsonb;
+    RETURN webhook._jsonb_text(body)::jsonb;
 EXCEPTION
     -- jsonb reports an array of more than 2^24 items as an internal error.
     WHEN data_exception OR program_limit_exceeded OR internal_error THEN
@@ -18,10 +21,10 @@ COMMENT ON FUNCTION webhook.payload IS 'a body as jsonb, or NULL where jsonb can
 CREATE OR REPLACE FUNCTION webhook._job_payload(raw bytea, OUT payload jsonb, OUT weight bigint)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    json bytea := coalesce(webhook._form_json(raw), raw);
+    json bytea := CASE WHEN length(raw) <= 33554432 THEN coalesce(webhook._form_json(raw), raw) END;
 BEGIN
     weight := webhook._weight(json, depth => 500);
-    IF weight <= 250000 THEN
+    IF weight <= 250000 AND length(json) <= 33554432 THEN
         payload := webhook.payload(json);
     ELSE
         weight := coalesce(length(raw) / 256, 0);

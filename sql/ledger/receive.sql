@@ -44,9 +44,9 @@ BEGIN
     THEN
         outcome := 'handshake';
     ELSE
-        -- A batch counts as accepted if any of its events is, and otherwise as its first.
-        FOREACH verdict IN ARRAY webhook._settle('function', settings, raw, sig, opened) LOOP
-            CONTINUE WHEN outcome IS NOT NULL AND verdict.outcome <> 'accepted';
+        -- A batch is accepted if any of its events is, and ignored only if all are. That is their order by name.
+        FOREACH verdict IN ARRAY webhook._settle('receive', settings, raw, sig, opened) LOOP
+            CONTINUE WHEN verdict.outcome COLLATE "C" >= outcome;
             outcome := verdict.outcome;
             reason := verdict.reason;
             hint := verdict.hint;

@@ -106,7 +106,7 @@ BEGIN
     -- Keeps define_provider out until it can see this source. FOR SHARE would do on one server, but
     -- on Citus two callers who both held it would deadlock on their next write.
     PERFORM FROM webhook._providers p WHERE p.provider = provider COLLATE "C" FOR NO KEY UPDATE;
-    PERFORM webhook._name('source', source), webhook._check_algorithm(webhook._checked_endpoint(provider, options, 'source'));
+    PERFORM webhook._name('source', source), webhook._check_algorithm(webhook._checked_endpoint(provider, options, 'add'));
     options := jsonb_strip_nulls(webhook._options(options));
     PERFORM webhook._make_drop_guard();
 
@@ -128,6 +128,7 @@ BEGIN
             HINT = 'Change options with webhook.alter_source(). A provider cannot be changed.';
     END IF;
     IF secret IS NOT NULL THEN
+        PERFORM webhook._check_secret(known, secret, NULL);
         stored := webhook._find_secret(known.source, secret, NULL);
         IF stored.secret_id IS NULL THEN
             RAISE duplicate_object USING
@@ -154,7 +155,7 @@ BEGIN
     known := webhook._source(source);
     SELECT * INTO known FROM webhook._sources s WHERE s.source = known.source FOR UPDATE;
     merged := known.options || webhook._options(options);
-    PERFORM webhook._checked_endpoint(known.provider, merged, 'source');
+    PERFORM webhook._checked_endpoint(known.provider, merged, 'alter');
     merged := jsonb_strip_nulls(merged);
 
     IF merged -> 'event_id' IS DISTINCT FROM known.options -> 'event_id' THEN

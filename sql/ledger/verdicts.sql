@@ -27,7 +27,7 @@ DECLARE
         WHEN told[1] = 'unknown_source' THEN 404
         WHEN told[1] = 'body_too_large' THEN 413
         WHEN told[1] IN ('unreadable_body', 'no_event_id', 'bad_event_id') THEN 422
-        WHEN told[1] IN ('no_active_secret', 'source_paused') THEN 503
+        WHEN told[1] IN ('no_active_secret', 'source_paused', 'no_accounts', 'live_event') THEN 503
         ELSE 400
     END;
 BEGIN
@@ -36,6 +36,8 @@ BEGIN
        AND encode(substr(raw, 1, 200), 'escape') COLLATE "C" ~ '^([eW][wy3][A-Za-z0-9]|cGF5bG9hZD)[A-Za-z0-9+/=[:space:]]+$'
     THEN
         hint := 'The body is in base64, as some gateways hand it over (isBase64Encoded). Decode it, and pass those bytes.';
+    ELSIF told[1] = 'missing_signature' AND position(convert_to(endpoint #>> '{definition, unsigned, starts}', 'UTF8') IN substr(raw, 1, 200)) = 1 THEN
+        hint := endpoint #>> '{definition, unsigned, hint}';
     END IF;
     RETURN ROW('rejected'::text, status, told[1], hint, NULL::text, NULL::text);
 END

@@ -16,12 +16,6 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'await_confirmation_wrapper';
 CREATE OR REPLACE FUNCTION webhook._confirm() RETURNS int
 LANGUAGE c AS 'MODULE_PATHNAME', 'confirm_wrapper';
 
-CREATE OR REPLACE FUNCTION webhook._may_warn() RETURNS boolean
-LANGUAGE c AS 'MODULE_PATHNAME', 'may_warn_wrapper';
-
-CREATE OR REPLACE FUNCTION webhook._warn_if_alone(source text) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'warn_if_alone_wrapper';
-
 -- Keeps the text of the current statement out of the log, should it raise.
 CREATE OR REPLACE FUNCTION webhook._hide_statement() RETURNS void
 LANGUAGE c PARALLEL SAFE AS 'MODULE_PATHNAME', 'hide_statement_wrapper';

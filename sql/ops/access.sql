@@ -23,11 +23,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         -- Whoever adds a partition to a guarded table needs _guard_row. It acts only on a table that
         -- an administrator has guarded.
         ('everyone', 'EXECUTE ON ROUTINE', '{version, _needs_own_transaction, verify_webhook, inspect_delivery, sign_delivery, payload,
-            _jsonb_text, _guard_row, _shard_obstacle, _day_start, _defined_providers, _builtin_providers}'::text[]),
+            _guard_row, _shard_obstacle, _day_start, _defined_providers, _builtin_providers}'::text[]),
         ('everyone', 'SELECT ON TABLE', '{providers}'),
         ('ingest', 'EXECUTE ON ROUTINE', '{ingest_event, try_ingest_event, receive, confirm, once, idempotency_key}'),
         ('work', 'EXECUTE ON ROUTINE', '{once, idempotency_key, claim_jobs, complete_job, fail_job,
-            extend_lease, event_headers, run_jobs, _handler_call, _run_job}'),
+            extend_lease, confirm, event_headers, run_jobs, _handler_call, _run_job}'),
         ('read', 'SELECT ON TABLE', '{events, variants, once_keys, sources, secrets, subscriptions, jobs,
             guarded_tables, guard_repeats, health, rejections, rejected_deliveries}'),
         ('read', 'EXECUTE ON ROUTINE', '{event_headers, trace, metrics, _secret_uses}'),
@@ -35,7 +35,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ('read', 'SELECT ON TABLE', webhook._shard_reads()),
         ('admin', 'EXECUTE ON ROUTINE', '{add_source, alter_source, add_secret, retire_secret, revive_secret,
             define_provider, retry_rejected, replay_jobs, remove_source, _begin_removal, _erase_batch,
-            subscribe, unsubscribe, enqueue_jobs, requeue_jobs, cancel_jobs, recover_event, erase_body, doctor,
+            subscribe, alter_subscription, unsubscribe, enqueue_jobs, requeue_jobs, cancel_jobs, recover_event, erase_body, doctor,
             purge_bodies, _purge_plan, _purge_batch, _required, _is_distributed}'),
         ('admin', 'EXECUTE ON ROUTINE', '{audit_table, guard_table, import_table, enforce_table, unguard_table,
             _audit, _condition, _user_column, _is_id_type, _check_guardable, _guard_table, _add_guard,

@@ -4,7 +4,8 @@ CREATE OR REPLACE FUNCTION webhook._doctor_server() RETURNS SETOF webhook._findi
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'error', format('%s is off', name),
            'A power failure can lose acknowledged events or corrupt the ledger. Turn it on.'
-    FROM pg_settings WHERE name = 'fsync' AND setting = 'off'
+    -- Neon always has it off: its commits are made durable by the safekeepers behind this standby.
+    FROM pg_settings WHERE name = 'fsync' AND setting = 'off' AND current_setting('synchronous_standby_names') <> 'walproposer'
     UNION ALL
     SELECT 'warning', format('%s is off', name), 'Turn it on, unless the file system never tears a page.'
     FROM pg_settings WHERE name = 'full_page_writes' AND setting = 'off'
@@ -101,6 +102,11 @@ BEGIN
                     'Add the provider''s new certificate with webhook.add_secret(), then retire this one.';
             END IF;
         END LOOP;
+        IF endpoint -> 'definition' ? 'account' AND NOT source.options ? 'accounts' THEN
+            RETURN QUERY SELECT 'error', format('source "%s" lacks option accounts', source.source),
+                format('Every delivery gets 503. List your own values of %s with webhook.alter_source(), then call webhook.retry_rejected().',
+                       endpoint #>> '{definition, account}');
+        END IF;
         IF NOT usable THEN
             RETURN QUERY SELECT 'error', format('source "%s" has no usable secret', source.source),
                 'Every delivery gets 503. Add one with webhook.add_secret().';

@@ -55,6 +55,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM webhook._jobs WHERE state = 'dead' GROUP BY source, consumer
     UNION ALL
     SELECT 'warning',
+           format('consumer "%s" reported a failure for %s jobs of source "%s" that it had completed, such as that of event "%s"',
+                  consumer, count(*), source, min(event_id)),
+           'Look first: the work may never have committed, or only the reply to COMMIT was lost. webhook.trace() has the error. '
+           'Then name the event to webhook.replay_jobs() if the work is missing, or to webhook.cancel_jobs() if it is there.'
+    FROM webhook._doubts GROUP BY source, consumer
+    UNION ALL
+    SELECT 'warning',
            format('consumer "%s" has %s jobs waiting for over 15 minutes for source "%s"', consumer, count(*), source),
            'Check that its workers are running and that its subscription is not paused.'
     FROM webhook._jobs

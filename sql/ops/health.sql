@@ -55,7 +55,8 @@ SELECT source,
        coalesce(o.pending, 0) AS pending_jobs,
        o.oldest_pending_at,
        coalesce(d.dead, 0) AS dead_jobs,
-       coalesce(o.running, 0) AS running_jobs
+       coalesce(o.running, 0) AS running_jobs,
+       coalesce(t.dropped, 0)::bigint AS dropped_24h
 FROM webhook._sources
 LEFT JOIN (
     SELECT source, max(last_at) AS last_accepted_at, sum(in_a_day) AS accepted FROM webhook._accepted GROUP BY source
@@ -64,7 +65,8 @@ LEFT JOIN (
     -- Release 0.1.0 counted accepted events here too.
     SELECT source,
            sum(calls) FILTER (WHERE kind = 'duplicate') AS duplicates,
-           sum(calls) FILTER (WHERE kind NOT IN ('accepted', 'duplicate')) AS rejected
+           sum(calls) FILTER (WHERE kind NOT IN ('accepted', 'duplicate', 'dropped')) AS rejected,
+           sum(calls) FILTER (WHERE kind = 'dropped') AS dropped
     FROM webhook._tallies WHERE hour >= webhook._day_start() GROUP BY source
 ) t USING (source)
 LEFT JOIN (
@@ -83,7 +85,7 @@ COMMENT ON VIEW webhook.health IS
 CREATE OR REPLACE VIEW webhook.rejections AS
 SELECT nullif(source, '') AS source, hour, kind AS reason, sum(calls)::bigint AS count, max(last_at) AS last_at
 FROM webhook._tallies
-WHERE kind NOT IN ('accepted', 'duplicate') AND hour > statement_timestamp() - interval '168 hours'
+WHERE kind NOT IN ('accepted', 'duplicate', 'dropped') AND hour > statement_timestamp() - interval '168 hours'
 GROUP BY _tallies.source, hour, kind;
 COMMENT ON VIEW webhook.rejections IS
     'committed rejections by hour for the last week; source is NULL for unknown names';

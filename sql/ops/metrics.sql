@@ -17,6 +17,7 @@ BEGIN
             ('accepted_24h', 'Events accepted in this hour and the 23 before.', one.accepted_24h),
             ('duplicates_24h', 'Committed duplicates in this hour and the 23 before.', one.duplicates_24h),
             ('rejected_24h', 'Committed rejections in this hour and the 23 before.', one.rejected_24h),
+            ('dropped_24h', 'Rejections that there was no room to keep, in this hour and the 23 before.', one.dropped_24h),
             ('pending_jobs', 'The source''s pending jobs.', one.pending_jobs),
             ('running_jobs', 'The source''s running jobs.', one.running_jobs),
             ('dead_jobs', 'The source''s dead jobs.', one.dead_jobs),

@@ -113,8 +113,9 @@ BEGIN
     FOR tbl IN
         SELECT t.tbl FROM webhook._tables() t WHERE NOT t.is_setting AND t.name NOT IN ('_guards', '_guard_partitions') ORDER BY 1
     LOOP
-        EXECUTE format('DELETE FROM %s', tbl);
+        EXECUTE format('DELETE FROM %s WHERE true', tbl);  -- safeupdate refuses one with no WHERE
     END LOOP;
+    PERFORM setval('webhook._keeping_paid_at', 1);
     DELETE FROM webhook._removed_sources WHERE source = '';
     RETURN true;
 END

@@ -6,7 +6,8 @@ CREATE OR REPLACE FUNCTION webhook._clear_body(source text, event_id text) RETUR
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
-    PERFORM FROM webhook._jobs j WHERE j.source = source AND j.event_id = event_id AND j.state NOT IN ('done', 'cancelled');
+    PERFORM 1 FROM webhook._jobs j WHERE j.source = source AND j.event_id = event_id AND j.state NOT IN ('done', 'cancelled')
+    UNION ALL SELECT 1 FROM webhook._doubts d WHERE d.source = source AND d.event_id = event_id;
     IF FOUND THEN
         RETURN false;
     END IF;
@@ -110,7 +111,7 @@ BEGIN
     END IF;
     IF NOT webhook._clear_body(known.source, id) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('event "%s" has a pending, running or dead job', id),
+            MESSAGE = format('event "%s" has a pending, running or dead job, or one that failed after it was done', id),
             HINT = 'Let it finish, or cancel it with webhook.cancel_jobs().';
     END IF;
     RETURN had_body;

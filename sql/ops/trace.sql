@@ -57,6 +57,11 @@ BEGIN
     FROM webhook._jobs j WHERE j.source = name AND j.event_id = id;
 
     RETURN QUERY
+    SELECT d.doubted_at, source, event_id, 'doubt',
+           concat('consumer ', d.consumer, ' reported a failure after it had completed the job') COLLATE "default"
+    FROM webhook._doubts d WHERE d.source = name AND d.event_id = id;
+
+    RETURN QUERY
     SELECT r.replayed_at, source, event_id, 'replay',
            concat('consumer ', r.consumer, ', which had done it at ', r.was_done_at) COLLATE "default"
     FROM webhook._replays r WHERE r.source = name AND r.event_id = id;

@@ -42,13 +42,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{_commits}', 'finish_update',
          'AFTER INSERT ON %s INITIALLY DEFERRED FOR EACH ROW WHEN (new.task = ''update'')
           EXECUTE FUNCTION webhook._finish_update()'),
+        ('{_commits}', 'refuse_lone_key',
+         'AFTER INSERT ON %s INITIALLY DEFERRED FOR EACH ROW
+          WHEN (new.task = ''key'' AND current_setting(''webhook_ledger.key_taken'', true) <> '''')
+          EXECUTE FUNCTION webhook._refuse_lone_key()'),
         -- Only the native edition has this function.
         (CASE WHEN to_regproc('webhook._mend_drop_guard') IS NULL THEN '{}' ELSE '{_sources}'::name[] END, 'mend_drop_guard',
          'AFTER INSERT ON %s FOR EACH STATEMENT EXECUTE FUNCTION webhook._mend_drop_guard()'),
         -- Only the SQL edition has this function. The condition keeps a logical replica from firing it.
         (CASE WHEN to_regproc('webhook._settle_commit') IS NULL THEN '{}' ELSE '{_commits}'::name[] END, 'settle',
          'AFTER INSERT ON %s INITIALLY DEFERRED FOR EACH ROW
-          WHEN (new.task <> ''update'' AND current_setting(''webhook_ledger.armed'', true) = ''on'')
+          WHEN (new.task NOT IN (''update'', ''key'') AND current_setting(''webhook_ledger.armed'', true) = ''on'')
           EXECUTE FUNCTION webhook._settle_commit()')
     ) wanted (tables, name, definition)
     JOIN pg_class c ON c.relnamespace = 'webhook'::regnamespace AND c.relkind = 'r'

@@ -9,10 +9,10 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(encode(bytes, 'escape'), $$\
 CREATE OR REPLACE FUNCTION webhook._utf8_pattern(or_part boolean) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN replace(replace(
-    $re$\\3(?:0[2-7]|[1-3][0-7])C$re$
-    || $re$|(?:\\340\\2[4-7][0-7]|\\355\\2[0-3][0-7]|\\3(?:4[1-7]|5[0-467])C)D$re$
+    $re$\\3(?:[0][2-7]|[1-3][0-7])C$re$
+    || $re$|(?:\\340\\2[4-7][0-7]|\\355\\2[0-3][0-7]|\\3(?:[4][1-7]|5[0-467])C)D$re$
     || $re$|(?:\\360\\2[2-7][0-7]|\\364\\2[01][0-7]|\\36[1-3]C)DD$re$,
-    'D', CASE WHEN or_part THEN '(?:C)?' ELSE 'C' END), 'C', $re$\\2[0-7][0-7]$re$);
+    'D', CASE WHEN or_part THEN '(?:' || 'C)?' ELSE 'C' END), 'C', $re$\\2[0-7][0-7]$re$);
 
 -- With U+FFFD for each zero byte and each run that is not UTF-8.
 CREATE OR REPLACE FUNCTION webhook._lossy(bytes bytea) RETURNS text

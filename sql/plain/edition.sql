@@ -17,6 +17,4 @@ CREATE OR REPLACE FUNCTION webhook._await_standbys() RETURNS void LANGUAGE sql R
 
 CREATE OR REPLACE FUNCTION webhook._hide_statement() RETURNS void LANGUAGE sql PARALLEL SAFE RETURN ''::void;
 
-CREATE OR REPLACE FUNCTION webhook._may_warn() RETURNS boolean LANGUAGE sql RETURN false;
-
 CREATE OR REPLACE FUNCTION webhook._drop_guard_owner() RETURNS regrole LANGUAGE sql STABLE RETURN NULL::regrole;

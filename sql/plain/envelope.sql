@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION webhook._listed(value jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN coalesce(value -> 'join', '[]' || value, '[]');
 
 CREATE OR REPLACE FUNCTION webhook._escape_part(part text) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(replace(part, $$\$$, $$\\$$), ':', $$\:$$);
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(replace(part, $$\$$, $$\\$$), ':', $$\$$ || ':');
 
 -- The first choice that the delivery has, with a join's parts between dots.
 CREATE OR REPLACE FUNCTION webhook._read_field(field jsonb, doc json, names text[], members json[], headers jsonb, event_type text)
@@ -140,7 +140,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._envelope(
     fields jsonb, options jsonb, raw bytea, doc json, headers jsonb, given_id text, given_type text
 ) RETURNS webhook._opened
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chosen jsonb := options -> 'event_id';
     id_field jsonb := CASE jsonb_typeof(chosen) WHEN 'array' THEN jsonb_build_object('join', chosen) ELSE coalesce(chosen, fields -> 'id') END;
@@ -182,6 +182,12 @@ BEGIN
     END IF;
     event.occurred_at := webhook._moment(webhook._read_field(fields -> 'time', doc, names, members, headers, NULL),
                                          fields @> '{"time_is_utc": true}');
+    IF fields ? 'mode' THEN
+        event.mode := (webhook._find(doc, fields #>> '{mode, at}', false, names, members)).value #>> '{}';
+    END IF;
+    IF fields ? 'account' THEN
+        event.account := webhook._read_field(fields -> 'account', doc, names, members, NULL, NULL);
+    END IF;
     IF strpos(id_field::text, '"header:') > 0 THEN
         -- An id from a header that is not signed can be changed, so a replay must be known by its body.
         IF jsonb_path_exists(id_field, 'strict $.** ? (@ starts with "header:" && @ != $signed)',

@@ -2,7 +2,7 @@
 
 -- Gives the cause of its refusal, or the one value, or each header's values joined by ", ".
 CREATE OR REPLACE FUNCTION webhook._parse_sig(sig text, OUT cause text, OUT value text, OUT headers jsonb)
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     doc json;
     names text[];
@@ -94,7 +94,7 @@ $$;
 
 -- Those of these headers that sig has, under lower-case names.
 CREATE OR REPLACE FUNCTION webhook._headers(sig text, names text[]) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     headers jsonb := (webhook._parse_sig(sig)).headers;
     name text;

@@ -40,7 +40,7 @@ $$;
 
 -- NULL if the body is not JSON.
 CREATE OR REPLACE FUNCTION webhook._json(raw bytea) RETURNS json
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text;
 BEGIN

@@ -3,9 +3,15 @@
 -- Any role can have plans printed to it, and a custom plan holds its variables as constants. So
 -- whatever first reads a stored secret forces generic plans.
 
+-- Whether a secret, after up to three words such as whsec_, is only what stands in for one in a manual
+-- or a broken script. Anyone could sign with it.
+CREATE OR REPLACE FUNCTION webhook._is_placeholder(secret text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN secret COLLATE "C" ~* $re$^([a-z]{0,8}_){0,3}([.]{3}|\u2026|undefined|null|none|changeme|[$][{][a-z_][a-z0-9_]*[}]|<[a-z_][a-z0-9_ '.-]*>)\Z$re$;
+
 -- A secret in each of its provider's forms that it can be read in: an HMAC's key, or an RSA key in DER.
 CREATE OR REPLACE FUNCTION webhook._keys(definition jsonb, secret text, path text, OUT flaw text, OUT keys bytea[], OUT expires_at timestamptz)
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_hmac boolean := coalesce(definition ->> 'algorithm' ^@ 'hmac', true);
     forms text[] := coalesce(webhook._names(definition -> 'key'), CASE WHEN is_hmac THEN '{text}'::text[] ELSE '{pem}' END);
@@ -20,7 +26,8 @@ BEGIN
         WHEN coalesce(trimmed, '') = '' THEN 'Empty'
         WHEN octet_length(secret) > 65536 THEN 'TooLong'
         -- PEM ends in a line break by nature, so only there is outer whitespace harmless.
-        WHEN trimmed <> secret AND NOT forms && '{pem, certificate}' THEN 'Whitespace' END;
+        WHEN trimmed <> secret AND NOT forms && '{pem, certificate}' THEN 'Whitespace'
+        WHEN webhook._is_placeholder(trimmed) THEN 'Placeholder' END;
     FOR place IN 0 .. coalesce(jsonb_array_length(definition -> 'not_keys'), 0) - 1 LOOP
         flaw := coalesce(flaw, CASE WHEN trimmed ^@ (definition -> 'not_keys' ->> place) THEN 'OtherKey' END);
     END LOOP;
@@ -54,13 +61,13 @@ $$;
 
 -- What is wrong with a secret, if anything, and when its certificate expires.
 CREATE OR REPLACE FUNCTION webhook._read_secret(endpoint jsonb, secret text, path text, OUT flaw text, OUT expires_at timestamptz)
-LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
     SELECT k.flaw, k.expires_at FROM webhook._keys(endpoint -> 'definition', secret, path) k
 $$;
 
 -- The place of the first key under which any of the signatures signs the message.
 CREATE OR REPLACE FUNCTION webhook._signer(algorithm text, keys bytea[], message bytea, signatures bytea[]) RETURNS int
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hash text := split_part(algorithm, '_', 2);
     is_hmac boolean := algorithm ^@ 'hmac';
@@ -75,7 +82,7 @@ BEGIN
             expected := sha256(blind || webhook._hmac(message, keys[place], hash));
         END IF;
         -- Each public-key check costs real time, and anyone may send a long list of signatures.
-        FOREACH signature IN ARRAY CASE WHEN is_hmac THEN signatures ELSE signatures[:8] END LOOP
+        FOREACH signature IN ARRAY CASE WHEN is_hmac THEN signatures ELSE signatures[1:8] END LOOP
             IF (CASE WHEN is_hmac THEN sha256(blind || signature) = expected
                      ELSE webhook._rsa_matches(webhook._rsa_key(keys[place]), hash, expected, signature) END)
             THEN

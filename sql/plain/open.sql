@@ -51,7 +51,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._events(
     endpoint jsonb, raw bytea, headers jsonb, proof webhook._opened, keys bytea[], given_id text, given_type text
 ) RETURNS webhook._opened[]
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := endpoint -> 'definition';
     form bytea := CASE WHEN definition ? 'form' THEN webhook._form_json(raw) END;
@@ -109,7 +109,7 @@ $$;
 
 -- Verifies a delivery against these keys, and identifies its events. Each secret_id is a place in `keys`.
 CREATE OR REPLACE FUNCTION webhook._open_by(endpoint jsonb, keys bytea[], raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scheme text := endpoint -> 'definition' ->> 'scheme';
     request record;
@@ -169,9 +169,9 @@ $$;
 
 -- Like _open, with one secret that the caller has.
 CREATE OR REPLACE FUNCTION webhook._open_with(endpoint jsonb, secret text, raw bytea, sig text, at timestamptz) RETURNS webhook._opened[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN webhook._open_by(endpoint, (webhook._keys(endpoint -> 'definition', secret, NULL)).keys, raw, sig, at);
+    RETURN webhook._open_by(endpoint, coalesce((webhook._keys(endpoint -> 'definition', secret, NULL)).keys, '{}'), raw, sig, at);
 END
 $$;
 

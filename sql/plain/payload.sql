@@ -12,7 +12,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN body ~ $re$[0-9][eE][+-]?[0-9]{3,}(?
 
 -- A body as text that jsonb can read, or NULL where it could not hold or print it.
 CREATE OR REPLACE FUNCTION webhook._jsonb_text(raw bytea) RETURNS text
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body text;
 BEGIN

@@ -31,7 +31,15 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._check_rights() RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT webhook._rights_are_intact() THEN
+    IF webhook._rights_are_intact() THEN
+        RETURN true;
+    END IF;
+    -- A test database that was loaded from a dump with no privileges, such as Rails's structure.sql. Only
+    -- its routines are open, so nobody can have put anything in its owner's way, and that role may go on.
+    PERFORM FROM pg_proc p, pg_class c
+    WHERE p.oid = 'webhook._canary'::regproc AND p.proacl IS NULL AND c.oid = 'webhook._commits'::regclass AND c.relacl IS NULL
+      AND pg_has_role(coalesce(nullif(current_setting('role'), 'none'), session_user), p.proowner, 'USAGE');
+    IF NOT FOUND THEN
         RAISE insufficient_privilege USING
             MESSAGE = 'the privileges of schema webhook are not as it was installed, so nothing in it may be used',
             DETAIL = 'A restore with --no-acl or under default privileges does this, and so does a GRANT on all of the schema.',

@@ -46,7 +46,7 @@ $$;
 
 -- The modulus and exponent in a SubjectPublicKeyInfo, or NULL unless it holds a sound RSA key.
 CREATE OR REPLACE FUNCTION webhook._rsa_key(der bytea) RETURNS bytea[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     info bytea[];
     numbers bytea[];
@@ -68,7 +68,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook._certificate(der bytea, OUT public_key bytea, OUT expires_at timestamptz)
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fields bytea[];
     expiry bytea;

@@ -13,7 +13,7 @@ BEGIN
     ELSIF TG_TABLE_NAME = '_providers' THEN
         UPDATE webhook._sources s SET options = s.options WHERE s.provider = changed.provider;
     ELSIF changed.source = '' THEN
-        UPDATE webhook._sources s SET options = s.options;
+        UPDATE webhook._sources s SET options = s.options WHERE true;  -- safeupdate refuses one with no WHERE
     ELSE
         UPDATE webhook._sources s SET options = s.options WHERE s.source = changed.source;
     END IF;

@@ -57,7 +57,7 @@ $$;
 
 -- A time as it is signed, and in Unix seconds. The second is NULL if it cannot be read.
 CREATE OR REPLACE FUNCTION webhook._read_timestamp(unit text, INOUT stamp text, OUT seconds bigint)
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF unit = 'rfc3339' THEN
         seconds := trunc(extract(epoch FROM webhook._rfc3339(stamp, false)));
@@ -100,7 +100,7 @@ BEGIN
         ELSIF part = 'signed_headers' THEN
             names := array_remove(regexp_split_to_array(named, format('[%s]+', webhook._white_space())), '');
             piece := named || CASE names WHEN '{}' THEN '.' ELSE '' END;
-            FOREACH name IN ARRAY coalesce(names[:32], '{}') LOOP
+            FOREACH name IN ARRAY coalesce(names[1:32], '{}') LOOP
                 piece := piece || '.' || webhook._header(headers, ARRAY[name]);
             END LOOP;
             refusal.cause := CASE WHEN named IS NULL THEN 'bad_format' WHEN cardinality(names) > 32 THEN 'too_many_signed_headers'
@@ -118,7 +118,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._verify_header(
     signing jsonb, options jsonb, raw bytea, value text, headers jsonb, keys bytea[], at timestamptz
 ) RETURNS webhook._opened
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     signs text := coalesce(signing ->> 'signs', '{body}');
     unit text := signing ->> 'timestamp_unit';
@@ -191,7 +191,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook._verify_shape(options jsonb, raw bytea, value text, keys bytea[], at timestamptz) RETURNS webhook._opened
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shape jsonb := webhook._shape(value);
     after_digits bytea := ltrim(raw, '0123456789');
@@ -206,11 +206,16 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook.verify_webhook(raw bytea, sig text, secret text) RETURNS boolean
-LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key bytea := convert_to(webhook._sized('secret', secret, 1073741823), 'UTF8');
     value text := (webhook._parse_sig(sig)).value;
 BEGIN
+    IF length(key) > 65536 OR webhook._is_placeholder(webhook._trim(secret)) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'secret is a placeholder, or is over 64 KiB',
+            HINT = 'Pass the real signing secret, and check that the variable that holds it is set.';
+    END IF;
     RETURN raw IS NOT NULL AND value IS NOT NULL
            AND (webhook._verify_shape('{"tolerance_seconds": 300}', raw, value, ARRAY[key], clock_timestamp())).cause IS NULL;
 END
@@ -218,7 +223,7 @@ $$;
 
 -- The headers that sign a body, given its others. NULL if that takes more than a shared secret.
 CREATE OR REPLACE FUNCTION webhook._sign(endpoint jsonb, secret text, raw bytea, headers text, at timestamptz) RETURNS jsonb
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := endpoint -> 'definition';
     signing jsonb := CASE definition ->> 'scheme' WHEN 'any_hmac' THEN webhook._shape('v1') ELSE definition END;

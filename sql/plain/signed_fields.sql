@@ -35,7 +35,7 @@ $$;
 
 -- Gives a cause, or the place of the key that signed as secret_id.
 CREATE OR REPLACE FUNCTION webhook._verify_adyen(item json, keys bytea[]) RETURNS webhook._opened
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointers CONSTANT text[] := webhook._signed_pointers('adyen');
     read record := webhook._signed_fields(item, array_prepend('/additionalData/hmacSignature', pointers), '{eventCode, pspReference, success}');
@@ -62,7 +62,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook._verify_sns(doc json, options jsonb, keys bytea[]) RETURNS webhook._opened
-LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pointers CONSTANT text[] :=
         '{/Signature, /SignatureVersion, /Message, /MessageId, /Subject, /SubscribeURL, /Timestamp, /Token, /TopicArn, /Type}';

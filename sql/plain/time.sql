@@ -30,7 +30,7 @@ RETURN replace(replace(replace(
 
 -- NULL for text that is no such time. Suffixes in brackets are ignored.
 CREATE OR REPLACE FUNCTION webhook._rfc3339(written text, zoneless_is_utc boolean) RETURNS timestamptz
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     day int;  -- as yyyymmdd
     zone text;
@@ -60,7 +60,7 @@ $$;
 
 -- From RFC 3339, or from Unix time in whichever unit puts it between 1973 and 5138.
 CREATE OR REPLACE FUNCTION webhook._moment(written text, zoneless_is_utc boolean) RETURNS timestamptz
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     number float8;
     micros bigint;

@@ -99,7 +99,7 @@ BEGIN
         pattern := format('[^{}]*([{](timestamp|body|body_crc32|signed_headers|%s|option:[a-z_]+)[}][^{}]*){0,16}',
                           webhook._pattern('header'));
         expected := 'a template of up to 16 of {body}, {timestamp}, {header:Name} and {option:name}, as in "{timestamp}.{body}"';
-    WHEN key IN ('timestamp_pointer', 'batch', 'batch_item') THEN
+    WHEN key IN ('timestamp_pointer', 'batch', 'batch_item', 'account') THEN
         pattern := pointer || CASE key WHEN 'batch' THEN '|' ELSE '' END;
         expected := 'a JSON pointer, such as "/data"';
     WHEN key IN ('id', 'type', 'object', 'time') THEN
@@ -116,6 +116,14 @@ BEGIN
                    AND webhook._strings_match(value -> 'types', '.+') AND jsonb_typeof(value -> 'add') = 'string'
                    AND webhook._strings_match(value -> 'add', pointer);
         expected := '{"types": [event types], "add": a JSON pointer}';
+    WHEN key = 'mode' THEN
+        is_fine := webhook._has_only(value, 'at', 'test', 'live') AND value ?& '{at, test}'
+                   AND webhook._strings_match(jsonb_path_query_array(value, 'strict $.*'), '.+') AND webhook._strings_match(value -> 'at', pointer);
+        expected := '{"at": a JSON pointer, "test": how its text starts in a test event, "live": the same for a live one}';
+    WHEN key = 'unsigned' THEN
+        is_fine := webhook._has_only(value, 'starts', 'hint') AND value ?& '{starts, hint}'
+                   AND webhook._strings_match(jsonb_path_query_array(value, 'strict $.*'), '[ -~]+');
+        expected := '{"starts": how the body of an unsigned kind of webhook starts, "hint": what to do about it}';
     WHEN key = 'suggested_id' THEN
         expected := webhook._option_expects('event_id', value);
         is_fine := expected IS NULL;
@@ -185,6 +193,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                  webhook._strings(jsonb_build_array(definition -> 'type', definition -> 'form' -> 'type')),
                  '[{](header:|signed_headers)'
          ) d (scheme, signs, format, algorithm, key_forms, id_places, type_places, a_header),
+    -- NULL where the whole body is signed.
+    webhook._signed_pointers(scheme) signed, format('It may read only what is signed: %s.', array_to_string(signed, ', ')) only_signed,
     LATERAL (VALUES
         ('header', scheme = 'header' AND NOT definition ? 'header', 'Name the header that holds the signature.'),
         ('scheme', scheme <> 'header' AND definition ?| '{header, format, encoding, signs, timestamp_header, timestamp_pointer, timestamp_unit}',
@@ -199,14 +209,14 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
          'With {body_crc32} it must start with the header that names the transmission, and have "|" between its parts.'),
         ('signs', signs ~ (a_header || '.*[{]body[}].*' || a_header),
          'Its headers must be on one side of {body}, or anyone could pass off a piece of the body as the whole.'),
-        ('signs', definition ->> 'timestamp_unit' = 'rfc3339' AND signs ~ ('[{]timestamp[}][:0-9]*' || a_header),
+        ('signs', definition ->> 'timestamp_unit' = 'rfc3339' AND signs ~ ('[{]timestamp[}][0-9:]*' || a_header),
          'A header could take the end of a time in RFC 3339, unless a character such as "." stands between them.'),
         ('form', definition ? 'form' AND signs ~ a_header, 'A signed header could take the first or last fields of a form.'),
         ('signs', (signs ~ '[{]timestamp[}]') <> (format ~ '[{]timestamp[}]' OR definition ? 'timestamp_header'),
          'It must hold {timestamp} if, and only if, format or timestamp_header says where that is.'),
         ('signs', (signs ~ '[{]signed_headers[}]') <> (format ~ '[{]signed_headers[}]'),
          'It must hold {signed_headers} if, and only if, format does.'),
-        ('signs', webhook._signed_options(definition) && (webhook._common_options() || '{headers, signature_header, topic_arns}'::text[]),
+        ('signs', webhook._signed_options(definition) && (webhook._common_options() || '{accounts, headers, signature_header, topic_arns}'::text[]),
          'An {option:name} must not take the name of an option that is built in.'),
         ('timestamp_header', num_nonnulls(definition -> 'timestamp_header', definition -> 'timestamp_pointer',
                                           substring(format FROM '[{]timestamp[}]')) > 1,
@@ -214,10 +224,10 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('key', NOT key_forms <@ CASE WHEN algorithm ~ '^hmac' THEN '{text, hex, base64, whsec}'
                                       ELSE '{hex, base64, pem, certificate}'::text[] END,
          'An HMAC takes text, hex, base64 or whsec. A public key takes hex, base64, pem or certificate.'),
-        ('id', scheme IN ('adyen', 'sns') AND NOT id_places <@ webhook._signed_pointers(scheme),
-         format('It may read only what is signed: %s.', array_to_string(webhook._signed_pointers(scheme), ', '))),
-        ('type', scheme IN ('adyen', 'sns') AND NOT type_places <@ webhook._signed_pointers(scheme),
-         format('It may read only what is signed: %s.', array_to_string(webhook._signed_pointers(scheme), ', '))),
+        ('id', NOT id_places <@ signed, only_signed),
+        ('type', NOT type_places <@ signed, only_signed),
+        ('mode', definition #>> '{mode, at}' <> ALL (signed), only_signed),
+        ('account', definition ->> 'account' <> ALL (signed), only_signed),
         ('id', definition ? 'batch' AND EXISTS (SELECT FROM unnest(id_places) place WHERE place ^@ 'header:'),
          'The events of a batch share their headers, so their ids must be in the body.'),
         ('id_scope', definition ? 'id_scope' AND EXISTS (SELECT FROM unnest(type_places) place WHERE place ^@ 'header:'),

@@ -82,7 +82,7 @@ BEGIN
                 DETAIL = format('Source "%s" has a public key, with which anyone could then sign.', known.source),
                 HINT = 'Retire it first, with webhook.retire_secret().';
         END IF;
-        PERFORM webhook._checked_endpoint(name, known.options, 'source');
+        PERFORM webhook._checked_endpoint(name, known.options, 'add');
     END LOOP;
     RETURN true;
 END

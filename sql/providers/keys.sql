@@ -9,6 +9,8 @@ DECLARE
         WHEN flaw = 'TooLong' THEN ARRAY['secret is over 64 KiB', 'Pass the signing secret alone.']
         WHEN flaw = 'Whitespace' THEN ARRAY['secret has leading or trailing whitespace',
             'Remove the space, line break or byte order mark that was copied with it.']
+        WHEN flaw = 'Placeholder' THEN ARRAY['secret is a placeholder, with which anyone could sign',
+            'Pass the real signing secret, and check that the variable that holds it is set.']
         WHEN flaw = 'OtherKey' THEN ARRAY['secret is an API key, not a webhook signing secret',
             'Use the signing secret on the endpoint''s page in the provider''s dashboard.']
         WHEN flaw = 'Curve' THEN ARRAY['the SQL edition cannot verify with an elliptic-curve key',
@@ -36,7 +38,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook._check_key(endpoint jsonb, secret text, path text) RETURNS void
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     flaw text := (webhook._read_secret(endpoint, secret, path)).flaw;
     told record;

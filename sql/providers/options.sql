@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE FUNCTION webhook._common_options() RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT '{confirm, event_id, keep_headers, keep_rejected, max_body_bytes, paused, replay_guard, tolerance_seconds}'::text[]
+    SELECT '{confirm, event_id, keep_headers, keep_rejected, max_body_bytes, paused, replay_guard, test_mode, tolerance_seconds}'::text[]
 $$;
 
 CREATE OR REPLACE FUNCTION webhook._signed_options(definition jsonb) RETURNS text[]
@@ -29,7 +29,7 @@ DECLARE
     word CONSTANT text := $re$\S(.*\S)?$re$;
 BEGIN
     RETURN CASE
-        WHEN name IN ('confirm', 'paused', 'replay_guard') THEN
+        WHEN name IN ('confirm', 'paused', 'replay_guard', 'test_mode') THEN
             CASE WHEN kind <> 'boolean' THEN 'true or false, without quotes' END
         WHEN name = 'tolerance_seconds' THEN
             CASE WHEN count NOT BETWEEN 1 AND 2147483647 THEN 'a whole number from 1 to 2147483647' END
@@ -44,11 +44,11 @@ BEGIN
             CASE WHEN value <> '"body_sha256"'
                       AND (kind <> 'array' OR NOT webhook._strings_match(value, $re$(/([^/~]|~[01])*){1,16}(?<!\s)$re$))
                  THEN '"body_sha256", or a list of 1 to 16 JSON pointers such as ["/type", "/data/id"]' END
-        WHEN name = 'topic_arns' THEN
+        WHEN name IN ('topic_arns', 'accounts') THEN
             CASE WHEN kind <> 'array' OR value = '[]' OR EXISTS (
                      SELECT FROM jsonb_array_elements('[]' || value) arn
                      WHERE jsonb_typeof(arn) <> 'string' OR NOT webhook._strings_match(arn, word))
-                 THEN 'a list of one or more topic ARNs' END
+                 THEN 'a list of one or more ' || CASE name WHEN 'accounts' THEN 'strings' ELSE 'topic ARNs' END END
         WHEN name = 'headers' THEN
             CASE WHEN kind <> 'object' THEN 'an object of header names and values' END
         WHEN kind <> 'string' OR NOT webhook._strings_match(value, word) THEN
@@ -82,14 +82,14 @@ DECLARE
     definition jsonb := webhook._definition(provider) - 'notes';
 BEGIN
     RETURN jsonb_build_object('provider', provider, 'definition', definition, 'options',
-        '{"max_body_bytes": 4194304, "replay_guard": true, "tolerance_seconds": 300}'::jsonb
-        || CASE WHEN definition -> 'key' ? 'certificate' THEN '{"keep_rejected": 1000}'::jsonb ELSE '{}' END
+        '{"keep_rejected": 1000, "max_body_bytes": 4194304, "replay_guard": true, "tolerance_seconds": 300}'::jsonb
         || coalesce(definition -> 'options', '{}') || options);
 END
 $$;
 
--- The same, for options that a caller has just given. Only a source has to identify every event,
--- and only a test delivery takes option headers. So `purpose` is source, inspect or sign.
+-- An endpoint, for options that a caller has just given. `purpose` is add, alter, inspect or sign. Only
+-- a source has to identify every event, only a new one must list its accounts, and only a test
+-- delivery takes option headers.
 CREATE OR REPLACE FUNCTION webhook._checked_endpoint(provider text, options jsonb, purpose text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -99,7 +99,7 @@ DECLARE
     scheme text := definition ->> 'scheme';
     needed text[] := webhook._signed_options(definition) || CASE scheme WHEN 'sns' THEN '{topic_arns}'::text[] END;
     valid text[] := webhook._common_options() || needed || CASE scheme WHEN 'any_hmac' THEN '{signature_header}'::text[] END
-                    || CASE purpose WHEN 'sign' THEN '{headers}'::text[] END;
+                    || CASE WHEN definition ? 'account' THEN '{accounts}'::text[] END || CASE purpose WHEN 'sign' THEN '{headers}'::text[] END;
     name text;
 BEGIN
     FOR name IN SELECT jsonb_object_keys(options) LOOP
@@ -113,7 +113,8 @@ BEGIN
                 HINT = format('Give %s.', webhook._option_expects(name, given -> name));
         END IF;
     END LOOP;
-    FOREACH name IN ARRAY needed || CASE WHEN purpose = 'source' AND NOT definition ? 'id' THEN '{event_id}'::text[] END LOOP
+    FOREACH name IN ARRAY needed || CASE WHEN purpose IN ('add', 'alter') AND NOT definition ? 'id' THEN '{event_id}'::text[] END
+                                 || CASE WHEN purpose = 'add' AND definition ? 'account' THEN '{accounts}'::text[] END LOOP
         CONTINUE WHEN given ? name;
         RAISE invalid_parameter_value USING
             MESSAGE = format('provider "%s" needs option "%s"', provider, name),
@@ -123,6 +124,8 @@ BEGIN
                     'Give "body_sha256", or a list of JSON pointers.')
                 WHEN 'topic_arns' THEN
                     'One certificate signs for every AWS customer, so list your own topics: ''{"topic_arns": ["arn:aws:sns:..."]}''.'
+                WHEN 'accounts' THEN format(
+                    'One key signs for all its customers, so list your own values of %s: ''{"accounts": ["..."]}''.', definition ->> 'account')
                 WHEN 'url' THEN 'Give the notification URL exactly as it is registered: it is signed.'
                 ELSE 'Give it exactly as the provider shows it: it is signed.' END;
     END LOOP;

@@ -9,15 +9,18 @@ CREATE OR REPLACE FUNCTION webhook.inspect_delivery(
 ) RETURNS TABLE (
     verified boolean, reason text, hint text,
     event_id text, event_type text, object_id text, occurred_at timestamptz
-) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+) LANGUAGE plpgsql STABLE ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint jsonb;
     opened webhook._opened[];
 BEGIN
-    PERFORM webhook._check_rights(), webhook._hide_statement();
+    PERFORM webhook._check_rights(), webhook._hide_statement(), webhook._readable(raw);
     endpoint := webhook._checked_endpoint(provider, options, 'inspect');
     PERFORM webhook._check_key(endpoint, coalesce(secret, ''), NULL);
     opened := coalesce(webhook._body_refusal(endpoint, raw), webhook._open_with(endpoint, secret, raw, sig, coalesce(at, clock_timestamp())));
+    IF opened[1].cause IS NULL AND webhook._misdirection(endpoint, opened) = 'wrong_account' THEN
+        opened := webhook._refusal('wrong_account');
+    END IF;
     IF opened[1].cause IS NULL THEN
         RETURN QUERY SELECT true, NULL, NULL, e.event_id, e.event_type, e.object_id, e.occurred_at FROM unnest(opened) e;
     ELSE
@@ -38,14 +41,14 @@ CREATE OR REPLACE FUNCTION webhook.sign_delivery(
     provider text, raw bytea, secret text,
     options jsonb DEFAULT '{}', at timestamptz DEFAULT pg_catalog.statement_timestamp()
 ) RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     endpoint jsonb;
     id_header text;
     headers jsonb := '{}';
     signed jsonb;
 BEGIN
-    PERFORM webhook._check_rights(), webhook._hide_statement();
+    PERFORM webhook._check_rights(), webhook._hide_statement(), webhook._readable(raw);
     endpoint := webhook._checked_endpoint(provider, options, 'sign');
     PERFORM webhook._check_key(endpoint, coalesce(secret, ''), NULL);
     id_header := substring((endpoint -> 'definition' -> 'id')::text FROM '"header:([^"|]+)');

@@ -33,6 +33,7 @@ CREATE TABLE webhook._subscriptions (
     created_at    timestamptz NOT NULL,
     notify        boolean NOT NULL DEFAULT false,
     match         jsonb,
+    retry_for_seconds int NOT NULL DEFAULT 82800,
     PRIMARY KEY (source, consumer)
 );
 CREATE INDEX _subscriptions_of_consumer ON webhook._subscriptions (consumer, source);

@@ -3,7 +3,7 @@
 
 CREATE TABLE webhook._tallies (
     source    text COLLATE "C" NOT NULL,  -- '' for every unknown source
-    kind      text COLLATE "C" NOT NULL,  -- duplicate, or a rejection's reason
+    kind      text COLLATE "C" NOT NULL,  -- duplicate, dropped, or a rejection's reason
     secret_id bigint NOT NULL,            -- 0 if none matched
     server    int NOT NULL,               -- slots are locks on one server, and Citus has several
     slot      int NOT NULL,

@@ -20,6 +20,9 @@ pub struct Event<'a> {
     pub event_type: Option<String>,
     pub object_id: Option<String>,
     pub occurred_at_unix_micros: Option<i64>,
+    /// The text in the definition's `mode` and `account`.
+    pub mode: Option<String>,
+    pub account: Option<String>,
     /// The whole body or, from a batch, this event's part of it.
     pub raw: &'a [u8],
     /// A digest of the type and body, where the id alone cannot be trusted.
@@ -57,6 +60,14 @@ impl<'a> Reading<'a> {
     fn text(&self, pointer: &str) -> Option<String> {
         self.at(pointer)?.value?.lossy_text().filter(|text| !text.is_empty())
     }
+
+    /// The same, with a boolean as its word.
+    fn word(&self, pointer: &str) -> Option<String> {
+        match self.at(pointer)?.value? {
+            Value(word @ (b"true" | b"false")) => Some(String::from_utf8_lossy(word).into_owned()),
+            _ => self.text(pointer),
+        }
+    }
 }
 
 impl Envelope<'_> {
@@ -77,6 +88,7 @@ impl Envelope<'_> {
             [field(|f| &f.event_type), field(|f| &f.object), field(|f| &f.time)];
 
         let json = form.as_ref().map_or(raw, |(_, json)| json);
+        let marks = [definition.mode.as_ref().map(|mode| &*mode.at), definition.account.as_deref()];
         let pointers = Vec::from_iter(
             [id_field, type_field, object_field, time_field]
                 .into_iter()
@@ -84,7 +96,8 @@ impl Envelope<'_> {
                 .filter_map(|place| match place {
                     Place::Pointer(pointer) => Some(pointer.as_str()),
                     _ => None,
-                }),
+                })
+                .chain(marks.into_iter().flatten()),
         );
         let body = &Reading { raw, json, found: json::select(json, &pointers).ok(), pointers };
         if body.found.is_none() && self.body_is_blurred() {
@@ -109,6 +122,7 @@ impl Envelope<'_> {
             matches!(place, Place::Header(names) if !definition.signing.signs.fixes_header(names))
         });
         let time = self.read(time_field, body, None);
+        let [mode, account] = marks.map(|pointer| body.word(pointer?));
         Ok(Event {
             id,
             former_id,
@@ -119,6 +133,8 @@ impl Envelope<'_> {
                 .and_then(|time| time::unix_micros(&time, definition.time_is_utc)),
             replay_digest: unsigned.then(|| replay_digest(event_type.as_deref(), raw)),
             event_type,
+            mode,
+            account,
             raw,
             signed_by,
         })

@@ -32,6 +32,7 @@ pub enum Flaw {
     Empty,
     TooLong,
     Whitespace,
+    Placeholder,
     OtherKey,
     Unreadable,
 }
@@ -60,6 +61,8 @@ impl Key {
             return Err(Flaw::TooLong);
         } else if trimmed != secret && !may_be_pem {
             return Err(Flaw::Whitespace);
+        } else if is_placeholder(trimmed) {
+            return Err(Flaw::Placeholder);
         } else if definition.not_keys.iter().any(|prefix| trimmed.starts_with(prefix)) {
             return Err(Flaw::OtherKey);
         }
@@ -90,6 +93,28 @@ impl Key {
         }
         Ok(Self { readings, expires_at_seconds: leaf.map(|(_, expiry)| expiry) })
     }
+}
+
+/// Whether a secret, after up to three words such as `whsec_`, is only what stands in for one in a
+/// manual or a broken script. Anyone could sign with it.
+pub fn is_placeholder(secret: &str) -> bool {
+    const WORDS: [&str; 6] = ["...", "…", "undefined", "null", "none", "changeme"];
+    let is_name = |text: &str, more: &str| {
+        text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+    };
+    let after_a_word = |text: &&str| -> Option<usize> {
+        let word = text.split_once('_')?.0;
+        (word.len() <= 8 && word.bytes().all(|b| b.is_ascii_alphabetic())).then_some(word.len() + 1)
+    };
+    std::iter::successors(Some(secret), |text| Some(&text[after_a_word(text)?..])).take(4).any(
+        |rest| {
+            let between = |start, end| rest.strip_prefix(start)?.strip_suffix(end);
+            WORDS.iter().any(|word| rest.eq_ignore_ascii_case(word))
+                || between("${", "}").is_some_and(|name| is_name(name, "_"))
+                || between("<", ">").is_some_and(|words| is_name(words, "_ -'."))
+        },
+    )
 }
 
 /// A public key is in DER. One on a curve may also be the bare point.

@@ -42,7 +42,7 @@ pub use envelope::Event;
 pub use form::form_json;
 pub use headers::Headers;
 pub use idempotency::{idempotency_key, stable_hash};
-pub use key::{Flaw, Key};
+pub use key::{Flaw, Key, is_placeholder};
 pub use payload::{jsonb_text, weight};
 pub use signature::verify_by_shape;
 pub use verdict::{Cause, Rejection};

@@ -7,7 +7,7 @@ import pytest
 from citus.formation import SETTINGS, worker_of
 from ops.test_access import RELATIONS, WRITES
 from support.database import raises, wait_until
-from support.deliveries import SECRET, call, deliver, event, signature
+from support.deliveries import SECRET, add_stripe, call, deliver, event, signature
 from support.jobs import claim, complete, ids, send, subscribe
 from support.pages import blocks, run_page
 
@@ -26,7 +26,7 @@ def test_a_ledger_with_data_keeps_all_of_it_and_a_second_run_changes_nothing(uns
     db, sources = unsharded, [f"shop_{n}" for n in range(8)]
     app = db.role("ingest", "work")
     for source in sources:
-        db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
+        add_stripe(db, source)
         subscribe(db, source=source)
         for attempt in (1, 2):
             deliver(app, event("old", attempt=attempt), source)

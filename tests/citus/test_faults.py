@@ -9,7 +9,7 @@ import pytest
 
 from citus.formation import worker_of
 from support.database import wait_until
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import claim, complete, subscribe
 
 pytestmark = pytest.mark.native("Citus")
@@ -21,7 +21,7 @@ SOURCES = [f"shop_{n}" for n in range(16)]
 def shops(bare):
     """Sources on both workers, and a table of the application's on the coordinator."""
     for source in SOURCES:
-        bare.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
+        add_stripe(bare, source)
         subscribe(bare, source=source)
     bare.sql("CREATE TABLE credits (way text, source text, event_id text)")
     bare.sql("GRANT INSERT ON credits TO PUBLIC")

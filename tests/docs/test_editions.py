@@ -10,7 +10,7 @@ from providers.keys import CERTIFICATE
 from providers.table import ROWS
 from providers.test_ed25519 import PUBLIC
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import SECRET, add_stripe, call, deliver, event
 from support.editions import OWNER, install
 from support.guards import guard, recorded
 from support.pages import ROOT, run_page
@@ -27,7 +27,7 @@ CURVES = [name for name, row in ROWS.items() if row.curve]
 def plain(new_database):
     db = new_database()
     install(db, "sql")
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(db)
     return db
 
 
@@ -58,7 +58,7 @@ def test_both_have_the_same_tables_calls_arguments_and_results(plain, new_databa
         lines = db.column(INTERFACE) + db.column(KEYS)
         return sorted(line for line in lines if not line.startswith("private"))
 
-    native.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(native)
     native.sql("DROP VIEW webhook.drop_guard")
     plain.sql("DROP VIEW IF EXISTS webhook.drop_guard")
     assert shape(plain) == shape(native) != []

@@ -8,7 +8,7 @@ import pytest
 
 from editions.hosting import dumped, ensure_role, errors, once, tenant, written
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.editions import OWNER, install, sql_file
 from support.filled import fill
 from support.pages import ROOT
@@ -34,7 +34,7 @@ def empty(new_database):
 
 def assert_it_works(owner, event_id="evt_1"):
     assert owner.one("SELECT edition FROM webhook.version()") == "sql"
-    owner.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(owner)
     assert deliver(owner, event(event_id)).outcome == "accepted"
     assert deliver(owner, event(event_id)).outcome == "duplicate"
     assert deliver(owner, event("forged"), secret="whsec_other").reason == "bad_signature"
@@ -104,7 +104,7 @@ def test_inside_a_migration_whose_settings_stay(empty):
         inside = owner.sql(SETTINGS)
         owner.sql(sql_file())
         assert owner.sql(SETTINGS) == inside
-        owner.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+        add_stripe(owner)
     assert owner.sql(SETTINGS) == outside
     assert owner.notices == []
     assert_it_works(owner)

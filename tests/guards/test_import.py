@@ -7,7 +7,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.database import raises, wait_until
-from support.deliveries import SECRET
+from support.deliveries import add_stripe
 from support.filled import RELATIONS
 from support.guards import guard, import_ids, recorded, status
 
@@ -73,7 +73,7 @@ def test_it_resumes_after_a_cancel(db, meanwhile):
 def test_it_resumes_after_a_crash():
     with Cluster({"fsync": "off"}) as cluster:
         with cluster.ledger() as db:
-            db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+            add_stripe(db)
             db.sql(ORDERS)
             guard(db)
             _, running, _ = stall_halfway(db)

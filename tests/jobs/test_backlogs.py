@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.jobs import abandon, claim, complete, fail, ids, load, send, states, subscribe
 
 ROWS_READ = """SELECT sum(pg_stat_get_xact_tuples_fetched(oid))::bigint FROM pg_class
@@ -15,7 +15,7 @@ ROWS_READ = """SELECT sum(pg_stat_get_xact_tuples_fetched(oid))::bigint FROM pg_
 
 
 def second_source(db, **options):
-    db.sql("SELECT webhook.add_source('second', 'stripe', %s)", SECRET)
+    add_stripe(db, "second")
     subscribe(db, source="second", **options)
 
 

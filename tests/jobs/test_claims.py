@@ -6,7 +6,7 @@ import pytest
 
 from editions import oddities
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.jobs import claim, complete, ids, send, states, subscribe
 
 pytestmark = pytest.mark.one_server
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.one_server
 
 @pytest.fixture(autouse=True)
 def subscribed(db):
-    db.sql("SELECT webhook.add_source('a:b', 'stripe', %s)", SECRET)
+    add_stripe(db, "a:b")
     subscribe(db, source=None)
 
 
@@ -130,7 +130,7 @@ def test_a_job_left_parked_goes_before_a_later_one_of_its_object(db):
 
 
 def test_objects_whose_names_hash_alike_are_told_apart(db):
-    db.sql("SELECT webhook.add_source('a', 'stripe', %s)", SECRET)
+    add_stripe(db, "a")
     subscribe(db, "b", "a", ordered=True)
     subscribe(db, source="a:b", ordered=True)
     deliver(db, event("newer", created=2, id="c:x"), "a")

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.jobs import abandon, claim, complete, fail, ids, send, states, subscribe
 
 EXTEND = "SELECT webhook.extend_lease(%s, %s)"
@@ -67,7 +67,7 @@ def test_text_that_is_no_receipt_is_refused(db, receipt):
 
 def test_names_and_ids_may_hold_any_character(db):
     source, consumer, event_id = "a:b'é", 'x:"y\\', "1:2\n%🙂"
-    db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
+    add_stripe(db, source)
     subscribe(db, consumer, source)
     deliver(db, event(event_id), source)
     complete(db, *claim(db, consumer=consumer))
@@ -153,7 +153,7 @@ def test_a_payload_that_jsonb_cannot_hold_blocks_nothing(db):
 
 
 def test_a_busy_source_starves_no_other(db):
-    db.sql("SELECT webhook.add_source('quiet', 'stripe', %s)", SECRET)
+    add_stripe(db, "quiet")
     subscribe(db)
     subscribe(db, source="quiet")
     send(db, "1")

@@ -4,7 +4,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.database import raises, wait_until
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.editions import past_an_old_snapshot
 from support.jobs import abandon, claim, complete, fail, ids, load, send, states, subscribe
 
@@ -13,7 +13,7 @@ CALLS = "SELECT coalesce(sum(calls), 0) FROM pg_stat_xact_user_functions WHERE f
 
 def add(db, *sources):
     for source in sources:
-        db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
+        add_stripe(db, source)
 
 
 @pytest.mark.one_server

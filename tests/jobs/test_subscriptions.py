@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import SECRET, add_stripe, call, deliver, event
 from support.editions import past_an_old_snapshot
 from support.jobs import claim, complete, fail, ids, send, states, subscribe
 
@@ -130,7 +130,7 @@ def test_unsubscribing_is_refused_while_a_job_is_unfinished(db):
 
 
 def test_requeue_and_cancel_touch_only_what_they_name(db):
-    db.sql("SELECT webhook.add_source('second', 'stripe', %s)", SECRET)
+    add_stripe(db, "second")
     for source in ("stripe", "second"):
         subscribe(db, source=source, max_attempts=1)
         for n in "12":

@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import SECRET, add_stripe, call, deliver, event
 from support.jobs import claim, complete, fail, ids, send, states, subscribe
 
 UNSUBSCRIBE = "SELECT webhook.unsubscribe('c', %s)"
@@ -11,7 +11,7 @@ REPLAY = "SELECT webhook.replay_jobs('c', 'stripe', %s, %s, %s)"
 
 
 def add(db, source):
-    db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", source, SECRET)
+    add_stripe(db, source)
 
 
 def test_a_subscription_to_all_covers_later_sources_and_yields_to_a_named_one(db):

@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import wait_until
-from support.deliveries import SECRET
+from support.deliveries import add_stripe
 from support.jobs import load, subscribe
 
 pytestmark = pytest.mark.one_server
@@ -52,7 +52,7 @@ def test_a_source_and_consumer_that_the_statistics_have_not_seen(db, seen):
     subscribe(db)
     load(db, seen, objects=1000)
     db.sql("ANALYZE")
-    db.sql("SELECT webhook.add_source('new', 'stripe', %s)", SECRET)
+    add_stripe(db, "new")
     load(db, EVENTS, objects=1000, source="new")
     subscribe(db, "late", "new", max_attempts=1)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import subscribe
 
 CONFIRM = "SELECT webhook.confirm()"
@@ -97,7 +97,7 @@ def test_a_prepared_transaction_needs_it_too(app):
 
 
 def test_only_a_new_event_of_such_a_source_needs_it(db, app):
-    db.sql("SELECT webhook.add_source('other', 'stripe', %s)", SECRET)
+    add_stripe(db, "other")
     db.sql("SELECT webhook.recover_event('stripe', %s)", event("recovered"))
     assert deliver(app, event("recovered")).outcome == "duplicate"
     assert deliver(app, event("forged"), secret="whsec_wrong").outcome == "rejected"

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event, signature
+from support.deliveries import SECRET, add_stripe, call, deliver, event, signature
 
 TRY = "SELECT * FROM webhook.try_ingest_event(%s, %s, %s)"
 CALL = "CALL webhook.ingest_event(%s, %s, %s)"
@@ -40,7 +40,7 @@ def test_a_retry_is_a_duplicate(db):
 
 
 def test_sources_do_not_share_ids(db):
-    db.sql("SELECT webhook.add_source('other', 'stripe', %s)", SECRET)
+    add_stripe(db, "other")
     assert deliver(db, BODY).outcome == deliver(db, BODY, "other").outcome == "accepted"
 
 

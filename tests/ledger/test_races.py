@@ -7,7 +7,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.database import raises, wait_until
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 
 LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
 NO_COMMIT = pytest.mark.native("a duplicate that is rolled back waits for the standby")
@@ -66,7 +66,7 @@ def test_an_acknowledged_event_survives_a_crash_with_synchronous_commit_off():
     settings = {"synchronous_commit": "off", "wal_writer_delay": "10s", "autovacuum": "off"}
     with Cluster(settings) as cluster:
         with cluster.ledger() as db:
-            db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+            add_stripe(db)
             db.sql("CREATE TABLE control (n int)")
             db.sql("CHECKPOINT")
             with db.transaction():
@@ -94,7 +94,7 @@ def deliver_and_undo(db, body):
 )
 def test_a_duplicate_is_not_acknowledged_before_the_standby_has_the_event(ingest):
     with Cluster({"fsync": "off"}) as primary, primary.ledger() as db:
-        db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+        add_stripe(db)
         standby = Cluster(standby_of=primary)
         call(db, event("evt_1"))
         db.sql("ALTER SYSTEM SET synchronous_standby_names = standby")

@@ -4,7 +4,7 @@ import pytest
 
 from providers.keys import Certificate
 from support.cluster import Cluster
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import SECRET, add_stripe, deliver, event
 from support.filled import fill
 from support.jobs import send, subscribe
 
@@ -58,7 +58,7 @@ CASES = [pytest.param(*fault, id=fault[2]) for fault in FAULTS] + [
 def durable():
     """A good install. Each test's changes to it are rolled back."""
     with Cluster() as cluster, cluster.ledger() as db:
-        db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+        add_stripe(db)
         subscribe(db, max_attempts=1)
         send(db, "a")
         db.sql("CREATE TABLE orders (id text)")
@@ -116,7 +116,7 @@ def test_a_source_that_only_rejects_is_found_and_a_stray_forgery_is_not(db):
 
 
 def test_a_source_that_makes_no_jobs_is_found_only_if_its_siblings_do(db):
-    db.sql("SELECT webhook.add_source('forgotten', 'stripe', %s)", SECRET)
+    add_stripe(db, "forgotten")
     deliver(db, event("a"), "forgotten")
     assert warnings(db, "no jobs") == []
     subscribe(db)

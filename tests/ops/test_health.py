@@ -6,7 +6,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.database import raises, wait_until
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import claim, complete, fail, send, subscribe
 
 COUNTS = "SELECT accepted_24h, duplicates_24h, rejected_24h FROM webhook.health WHERE source = %s"
@@ -63,7 +63,7 @@ def test_jobs_are_counted_by_state(db):
 
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
 def test_counting_is_exact_and_causes_no_conflict(db, isolation):
-    db.sql("SELECT webhook.add_source('second', 'stripe', %s)", SECRET)
+    add_stripe(db, "second")
 
     def receiver(db, number):
         rng = random.Random(number)
@@ -155,7 +155,7 @@ class TestOneServer:
 
     def test_a_standby_shows_the_same(self):
         with Cluster({"fsync": "off"}) as primary, primary.ledger() as db:
-            db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+            add_stripe(db)
             with Cluster(standby_of=primary) as standby, standby.database() as reader:
                 send(db, "a")
                 deliver(db, b"{}")

@@ -8,7 +8,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import SECRET, add_stripe, deliver, event
 from support.jobs import claim, fail, send, subscribe
 from support.pages import ROOT
 
@@ -25,7 +25,7 @@ def scrape(db):
 
 
 def test_it_gives_health_backlog_lag_and_findings_whatever_things_are_named(db):
-    db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", ODD, SECRET)
+    add_stripe(db, ODD)
     subscribe(db, ODD, None, max_attempts=1)
     subscribe(db, "idle", event_types=["none"])
     send(db, "dead", "running", "pending")
@@ -78,11 +78,11 @@ def test_each_alert_fires_for_its_fault_and_not_before(db, tmp_path):
     # This server has fsync off.
     assert firing(db, tmp_path) == {"LedgerAtRisk"}
 
-    db.sql("SELECT webhook.add_source(%s, 'stripe', %s)", ODD, SECRET)
+    add_stripe(db, ODD)
     deliver(db, b"{}", ODD)
     fail(db, claim(db, 1)[0])
     db.sql("UPDATE webhook._jobs SET next_attempt_at = now() - '1h'::interval WHERE attempts = 0")
-    db.sql("SELECT webhook.add_source('old', 'stripe', %s)", SECRET)
+    add_stripe(db, "old")
     db.sql(
         """INSERT INTO webhook.events (source, event_id, received_at, origin)
            VALUES ('old', 'a', now() - '2 days'::interval, 'recovered')"""

@@ -4,7 +4,7 @@ import pytest
 
 from providers.source import ACCEPTED, Source
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.jobs import claim, complete, fail, send, states, subscribe
 
 ERASE = "SELECT webhook.erase_body('stripe', %s)"
@@ -21,7 +21,7 @@ def make_a_job_in_each_state(db):
 
 
 def test_a_purge_clears_old_bodies_of_the_named_source(db):
-    db.sql("SELECT webhook.add_source('second', 'stripe', %s)", SECRET)
+    add_stripe(db, "second")
     deliver(db, event("other"), "second")
     send(db, "old")
     deliver(db, event("old", attempt=2))

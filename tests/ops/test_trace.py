@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import claim, complete, fail, subscribe
 
 ONCE = "SELECT webhook.once('credit', %s)"
@@ -16,7 +16,7 @@ def trace(db, wanted, source=None):
 
 
 def test_an_event_an_object_and_a_key_each_tell_their_story(db):
-    db.sql("SELECT webhook.add_source('other', 'stripe', %s)", SECRET)
+    add_stripe(db, "other")
     subscribe(db, max_attempts=1)
     with db.transaction():
         call(db, event("evt_1"))

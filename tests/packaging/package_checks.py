@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.cluster import BIN
 from support.database import raises
-from support.deliveries import SECRET, event, signature
+from support.deliveries import add_stripe, event, signature
 from support.releases import RELEASES, UPDATE, version
 from upgrade.in_use import assert_it_carries_on, put_to_use
 
@@ -45,7 +45,7 @@ def check_absent(db):
 def check_first_use(db):
     db.sql("CREATE ROLE app LOGIN")
     db.sql("CREATE TABLE wallets AS SELECT 0 AS balance; GRANT SELECT, UPDATE ON wallets TO app")
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(db)
     db.sql("SELECT webhook.grant_access('app', 'ingest')")
     app = db.another("app")
 

@@ -31,7 +31,7 @@ class Defined:
     def __init__(self, db, changes=None, secret=SECRET, **options):
         self.db, self.name = db, define(db, ACME | (changes or {}))
         query = "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)"
-        db.sql(query, self.name, self.name, secret, json.dumps(options))
+        db.sql(query, self.name, self.name, secret, json.dumps({"confirm": False} | options))
 
     def receive(self, body, headers=None):
         """Without headers, it is signed as the plainest definition has it."""

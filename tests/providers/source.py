@@ -10,7 +10,8 @@ class Source:
     def __init__(self, db, provider, secret=None, named=None, **options):
         """`named` is another provider to use with this one's row."""
         self.db, self.name, self.row = db, f"{provider}_{uuid4().hex[:8]}", ROWS[provider]
-        settings = (secret or self.row.secret, json.dumps(self.row.options | options))
+        options = {"confirm": False} | self.row.options | options
+        settings = (secret or self.row.secret, json.dumps(options))
         query = "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)"
         db.sql(query, self.name, named or provider, *settings)
 

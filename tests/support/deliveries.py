@@ -5,6 +5,12 @@ import json
 import time
 
 SECRET = "whsec_test_only"
+# The options of a source whose events may commit alone, for tests that are about something else.
+NO_WORK = '{"confirm": false}'
+
+
+def add_stripe(db, source="stripe"):
+    return db.one("SELECT webhook.add_source(%s, 'stripe', %s, %s)", source, SECRET, NO_WORK)
 
 
 def event(event_id, event_type="payment_intent.succeeded", *, created=1_700_000_000, **fields):

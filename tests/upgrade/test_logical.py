@@ -2,7 +2,7 @@
 
 from support.cluster import Cluster
 from support.database import wait_until
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.guards import migrate
 from support.jobs import claim, complete, fail, ids, subscribe
 from upgrade.in_use import COLUMNS, assert_it_carries_on, put_to_use, rows
@@ -41,7 +41,7 @@ def copy_schema(old, new):
 
 def keep_busy(db):
     """Inserts, updates and deletes that leave what `put_to_use` made as it is."""
-    db.sql("SELECT webhook.add_source('busy', 'stripe', %s)", SECRET)
+    add_stripe(db, "busy")
     subscribe(db, "mover", "busy")
     for event_id in ("moved", "waiting"):
         deliver(db, event(event_id), source="busy")

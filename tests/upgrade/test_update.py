@@ -4,7 +4,7 @@ import pytest
 
 from editions.hosting import errors
 from support.database import raises
-from support.deliveries import SECRET
+from support.deliveries import SECRET, add_stripe
 from support.jobs import claim, complete, fail, send, subscribe
 from support.releases import UPDATE, create, version
 from upgrade.catalog import assert_same_catalog
@@ -42,7 +42,7 @@ def test_an_empty_ledger_gets_the_catalog_and_rows_of_a_fresh_install(earlier, b
 
 
 def test_roles_get_their_levels_new_calls_and_default_privileges_give_nothing(used, bare):
-    bare.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(bare)
     for level, role in used.roles.items():
         bare.sql("SELECT webhook.grant_access(%s::regrole, %s)", role, level)
     for kind in ("TABLES", "SEQUENCES", "ROUTINES"):
@@ -83,7 +83,7 @@ def test_an_index_that_a_concurrent_build_left_invalid_is_refused(used):
 @native
 def test_what_the_first_release_left_behind_is_cleared(new_database):
     db = create(new_database(), "0.1.0")
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(db)
     subscribe(db)
     send(db, "a")
     fail(db, *claim(db), "it quotes the body")

@@ -40,7 +40,7 @@ BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', propagation, true);
     -- A call that was planned earlier takes no lock here. Trigger hold_ingest stops it on its worker.
     BEGIN
-        UPDATE webhook._sources s SET provider = s.provider;
+        UPDATE webhook._sources s SET provider = s.provider WHERE true;
     EXCEPTION WHEN undefined_file THEN
         -- The old library is gone, so no delivery is running.
         NULL;

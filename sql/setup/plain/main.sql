@@ -65,8 +65,11 @@ BEGIN
         SELECT oid FROM pg_proc WHERE pronamespace = to_regnamespace('webhook')
         UNION ALL SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace('webhook'))::text, true);
     IF installed IS NULL THEN
-        EXECUTE format('CREATE EXTENSION IF NOT EXISTS pgcrypto SCHEMA %I',
-                       CASE WHEN default_schema !~ '^(pg_|webhook$)' THEN default_schema ELSE 'public' END);
+        -- Azure checks the right to create an extension even where IF NOT EXISTS would do nothing.
+        IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'pgcrypto') THEN
+            EXECUTE format('CREATE EXTENSION pgcrypto SCHEMA %I',
+                           CASE WHEN default_schema !~ '^(pg_|webhook$)' THEN default_schema ELSE 'public' END);
+        END IF;
         IF owner IS NULL THEN
             CREATE SCHEMA webhook;
         END IF;

@@ -31,6 +31,9 @@ pub struct Definition {
     pub fields: Fields,
     pub time_is_utc: bool,
     pub id_scope: Option<IdScope>,
+    /// SQL judges what these two lead to.
+    pub mode: Option<Mode>,
+    pub account: Option<String>,
     pub batch: Option<String>,
     pub batch_item: Option<String>,
     /// What is read differently from a form.
@@ -114,6 +117,12 @@ pub enum Unit {
 pub struct IdScope {
     pub types: Vec<String>,
     pub add: Place,
+}
+
+/// Where a body says whether it is a test event.
+#[derive(Deserialize)]
+pub struct Mode {
+    pub at: String,
 }
 
 #[derive(Deserialize)]

@@ -82,7 +82,7 @@ ROWS = {
             "data": {"resource": {"id": 111}, "occurred_at": ISO},
         },
         (None, "transfers#state-change", "111", WHEN),
-        options=BY_DIGEST,
+        options=BY_DIGEST | {"accounts": ["s-1"]},
         secret=public_pem(CERTIFICATE.key),
         wrong_secret=public_pem(OTHER_CERTIFICATE.key),
     ),
