@@ -20,8 +20,9 @@ BEGIN
     ELSIF at IS NULL THEN
         IF octet_length(event_id) > 512 THEN
             RETURN webhook._refusal('id_length', octet_length(event_id)::text);
+        ELSIF event_type <> '' THEN
+            PERFORM webhook._sized('event_type', event_type, 65536);
         END IF;
-        PERFORM webhook._sized('event_type', event_type, 65536) WHERE event_type <> '';
         RETURN coalesce(webhook._body_refusal(settings, raw), webhook._identify(settings ->> 'source', raw, event_id, event_type, settings));
     END IF;
     RETURN coalesce(webhook._body_refusal(settings, raw), webhook._open(settings ->> 'source', raw, sig, at, settings));
