@@ -81,8 +81,9 @@ BEGIN
     level := size + CASE WHEN level BETWEEN 0 AND 2 * capacity THEN level ELSE 0 END;
     IF level > capacity / 2 THEN
         SELECT r.bytes_before INTO a_minute_ago FROM webhook._rejected r
-        WHERE r.source = source AND r.received_at > clock - interval '1 minute' ORDER BY r.received_at LIMIT 1;
-        IF level > capacity OR bytes_before - a_minute_ago > 262144 THEN
+        WHERE r.source = source AND r.received_at > clock - interval '1 minute' AND r.bytes_before IS NOT NULL
+        ORDER BY r.received_at LIMIT 1;
+        IF level > capacity OR bytes_before IS NULL OR bytes_before - a_minute_ago > 262144 THEN
             RETURN false;
         END IF;
     END IF;
@@ -91,7 +92,7 @@ BEGIN
 END
 $$;
 
--- Drops and counts a source's oldest rejections, up to the first that is at or past both marks.
+-- Drops and counts a source's oldest rejections, up to the last that is known to be short of either mark.
 -- Those that another transaction is dropping are passed over.
 CREATE OR REPLACE FUNCTION webhook._drop_rejected(source text, rows_before bigint, bytes_before bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 1 AS $$
@@ -103,8 +104,13 @@ BEGIN
     SELECT r.received_at INTO cutoff FROM webhook._rejected r
     WHERE r.source = source AND r.rows_before >= rows_before AND r.bytes_before >= bytes_before ORDER BY r.received_at LIMIT 1;
     cutoff := coalesce(cutoff, 'infinity');
+    SELECT r.received_at INTO cutoff FROM webhook._rejected r
+    WHERE r.source = source AND r.received_at < cutoff AND r.rows_before IS NOT NULL ORDER BY r.received_at DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
     FOR oldest IN
-        SELECT r.received_at, r.id FROM webhook._rejected r WHERE r.source = source AND r.received_at < cutoff FOR UPDATE SKIP LOCKED
+        SELECT r.received_at, r.id FROM webhook._rejected r WHERE r.source = source AND r.received_at <= cutoff FOR UPDATE SKIP LOCKED
     LOOP
         DELETE FROM webhook._rejected r WHERE r.source = source AND r.received_at = oldest.received_at AND r.id = oldest.id;
         PERFORM webhook._count(source, 'dropped', NULL);
@@ -129,7 +135,7 @@ BEGIN
     END IF;
     PERFORM webhook._reach_shards();
     FOR one IN
-        SELECT r.source::text, sum(r.bytes) AS bytes, min(r.bytes_before) AS oldest, sum(sum(r.bytes)) OVER () AS total
+        SELECT r.source::text, sum(r.bytes) AS bytes, coalesce(min(r.bytes_before), 0) AS oldest, sum(sum(r.bytes)) OVER () AS total
         FROM webhook._rejected r GROUP BY r.source ORDER BY r.source = adder DESC, 2 DESC
     LOOP
         excess := coalesce(excess, one.total - 268435456);
@@ -149,6 +155,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off 
 #variable_conflict use_variable
 DECLARE
     most int := settings #> '{options, keep_rejected}';
+    is_serializable boolean := current_setting('transaction_isolation') = 'serializable';
     source text;
     kept webhook._rejected;
 BEGIN
@@ -161,12 +168,16 @@ BEGIN
     kept.sig := webhook._scheme_headers(settings, sig);
     -- However small its body, a row costs about this much.
     kept.bytes := greatest(length(raw) + coalesce(octet_length(kept.sig), 0), 1024);
-    -- From the latest few, and not the last alone: those that were written at once did not count each other.
-    SELECT coalesce(max(latest.rows), 0), coalesce(max(latest.bytes), 0) INTO kept.rows_before, kept.bytes_before
-    FROM (SELECT r.rows_before + count(*) OVER since AS rows, r.bytes_before + sum(r.bytes) OVER since AS bytes
-          FROM (SELECT r.received_at, r.bytes, r.rows_before, r.bytes_before FROM webhook._rejected r
-                WHERE r.source = source ORDER BY r.received_at DESC LIMIT 32) r
-          WINDOW since AS (ORDER BY r.received_at DESC ROWS UNBOUNDED PRECEDING)) latest;
+    -- Under SERIALIZABLE, two calls that each read the list and add to it would fail each other with 40001.
+    -- There most calls only add, and about one for each 256 KiB counts what they added, and drops the excess.
+    IF NOT is_serializable OR random() * 262144 < kept.bytes THEN
+        -- From the latest few, and not the last alone: those that were written at once did not count each other.
+        SELECT coalesce(max(latest.rows), 0), coalesce(max(latest.bytes), 0) INTO kept.rows_before, kept.bytes_before
+        FROM (SELECT coalesce(r.rows_before, 0) + count(*) OVER since AS rows, coalesce(r.bytes_before, 0) + sum(r.bytes) OVER since AS bytes
+              FROM (SELECT r.received_at, r.bytes, r.rows_before, r.bytes_before FROM webhook._rejected r
+                    WHERE r.source = source ORDER BY r.received_at DESC LIMIT CASE WHEN is_serializable THEN 4096 ELSE 32 END) r
+              WINDOW since AS (ORDER BY r.received_at DESC ROWS UNBOUNDED PRECEDING)) latest;
+    END IF;
     IF NOT webhook._may_keep(source, kept.bytes, kept.bytes_before) THEN
         PERFORM webhook._count(source, 'dropped', NULL);
         RETURN;
@@ -178,8 +189,10 @@ BEGIN
     INSERT INTO webhook._rejected
     VALUES (source, kept.received_at, kept.id, kept.bytes, verdict.reason, kept.certificate_url, kept.sig, raw, verdict.hint, entry,
             kept.rows_before, kept.bytes_before);
-    PERFORM webhook._commit_durably(),
-            webhook._drop_rejected(source, kept.rows_before + 1 - most, kept.bytes_before + kept.bytes - 67108864);
+    PERFORM webhook._commit_durably();
+    IF kept.rows_before IS NOT NULL THEN
+        PERFORM webhook._drop_rejected(source, kept.rows_before + 1 - most, kept.bytes_before + kept.bytes - 67108864);
+    END IF;
     -- Adding up the total reads every row, so it is done about once for each 4 MiB that is written.
     IF random() * 4194304 < kept.bytes THEN
         PERFORM webhook._trim_rejected(source);

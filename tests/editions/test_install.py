@@ -1,14 +1,19 @@
 """Running the SQL edition's file, in each way that people do."""
 
 import os
+import re
 import shutil
 import subprocess
 
+import psycopg
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy import create_engine
 
 from editions.hosting import dumped, ensure_role, errors, once, tenant, written
 from support.database import raises
-from support.deliveries import add_stripe, deliver, event
+from support.deliveries import add_stripe, deliver, event, take_key
 from support.editions import OWNER, install, sql_file
 from support.filled import fill
 from support.pages import ROOT
@@ -108,7 +113,7 @@ def test_inside_a_migration_whose_settings_stay(empty):
     assert owner.sql(SETTINGS) == outside
     assert owner.notices == []
     assert_it_works(owner)
-    assert empty.role("ingest").one("SELECT webhook.once('a', 'k')")
+    assert take_key(empty.role("ingest"), "a", "k")
     assert empty.role().one("SELECT count(*) FROM webhook.providers") >= 45
 
 
@@ -207,3 +212,47 @@ def test_it_refuses_a_database_that_is_not_utf8(new_database):
     owner = tenant(new_database("TEMPLATE template0 ENCODING LATIN1"))
     with raises("0A000", "UTF8"):
         owner.sql(sql_file())
+
+
+ROUTINES = """SELECT oid::regprocedure::text, prosrc FROM pg_proc
+              WHERE pronamespace = 'webhook'::regnamespace ORDER BY 1"""
+
+
+def test_through_alembic_it_gives_the_same_routines(empty, bare):
+    owner = tenant(empty)
+    engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(owner.dsn))
+    with engine.begin() as connection:
+        Operations(MigrationContext.configure(connection)).execute(sql_file())
+    engine.dispose()
+    assert owner.sql(ROUTINES) == bare.sql(ROUTINES)
+    assert_it_works(owner)
+
+
+def test_the_manuals_separate_owner_ends_with_the_migration(empty):
+    [recipe] = re.findall(
+        r"CREATE ROLE ledger_owner.*?(?=```)", (ROOT / "docs/install.md").read_text(), re.S
+    )
+    assert "CURRENT_USER" not in recipe
+    ensure_role(empty, "deployer", "LOGIN CREATEROLE")
+    empty.sql(f"ALTER DATABASE {empty.name} OWNER TO deployer")
+    names = {"ledger_owner": f"{empty.name}_owner", "shop": empty.name, "migrator": "deployer"}
+    script = re.sub("|".join(names), lambda name: names[name[0]], recipe)
+    deployer = empty.another("deployer")
+    with deployer.transaction():
+        deployer.sql(re.sub("^--.*", lambda _: sql_file(), script, count=1, flags=re.M))
+        assert deployer.one("SELECT current_user") == "deployer"
+    owner = "SELECT nspowner::regrole::text FROM pg_namespace WHERE nspname = 'webhook'"
+    assert empty.one(owner) == names["ledger_owner"]
+
+
+def test_a_test_database_from_a_dump_without_privileges_works_for_its_owner(bare, new_database):
+    flags = ["--schema-only", "--no-privileges", "--no-owner"]
+    structure = bare.cluster.tool("pg_dump", *flags, bare.dsn).stdout
+    loaded = new_database()
+    owner = tenant(loaded)
+    assert psql(owner, written(loaded, structure)).returncode == 0
+    add_stripe(owner)
+    assert deliver(owner, event("a")).outcome == "accepted"
+    ensure_role(loaded, "stranger")
+    with raises("42501"):
+        deliver(loaded.another("stranger"), event("b"))

@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises, wait_until
-from support.deliveries import add_stripe
+from support.deliveries import SECRET
 from support.guards import enforce, guard, import_ids, migrate, recorded
 from support.releases import UPDATE, create
 from upgrade.test_old_dumps import restore
@@ -32,7 +32,7 @@ def unimported(name):
 
 def guarded_by_first_release(new_database, more=""):
     db = create(new_database(), "0.1.0")
-    add_stripe(db)
+    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
     db.sql(ORDERS)
     migrate(db, only_when="paid")
     if more:

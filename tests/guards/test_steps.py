@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from support.database import raises
-from support.deliveries import call, deliver, event
+from support.deliveries import call, deliver, event, take_key
 from support.editions import EDITION, past_an_old_snapshot
 from support.guards import enforce, guard, import_ids, migrate, recorded, status
 from support.jobs import states, subscribe
@@ -33,7 +33,7 @@ def new_code_starts(db, event_id, target):
     if target["source"]:
         call(db, event(event_id))
     if "action" in target:
-        assert db.one("SELECT webhook.once('ship', %s)", event_id)
+        assert take_key(db, "ship", event_id)
 
 
 def test_an_audit_lists_repeated_ids_and_what_they_cost(db):

@@ -73,7 +73,7 @@ def test_a_source_that_is_held_up_starves_no_other(db, hold_up):
     deliver(db, event("other"), "second")
     assert ids(claim(db, 1)) == ["other"]
 
-    subscribe(db)
+    subscribe(db, paused=False)
     assert len(claim(db, 1000)) == (599 if hold_up == "ordered" else 600)
 
 
@@ -86,7 +86,7 @@ def test_expired_leases_of_a_paused_source_starve_no_other(db):
     deliver(db, event("other"), "second")
     assert ids(claim(db, 1)) == ["other"]
 
-    subscribe(db)
+    subscribe(db, paused=False)
     assert len(claim(db, 1000)) == 300
 
 
@@ -149,7 +149,7 @@ def test_resuming_waits_for_a_claim_that_is_parking(db):
     worker = db.another()
     worker.sql("BEGIN")
     assert claim(worker) == []
-    resuming = db.blocked(lambda: subscribe(db))
+    resuming = db.blocked(lambda: subscribe(db, paused=False))
     worker.sql("COMMIT")
     resuming.result()
     assert ids(claim(db)) == ["a"]
@@ -188,7 +188,7 @@ def test_no_history_strands_a_job_or_lets_one_overtake(db, seed):
             case "pause":
                 subscribe(db, **options, paused=rng.random() < 0.3)
 
-    subscribe(db, **options)
+    subscribe(db, **options, paused=False)
     take()
     while running:
         complete(db, running.popitem()[1])

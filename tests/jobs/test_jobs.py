@@ -56,7 +56,11 @@ def test_every_stale_receipt_gets_wh409(db):
 
     assert_stale(expired, failed, guessed)
     complete(db, finished)
-    assert_stale(expired, failed, guessed, finished)
+    assert_stale(expired, failed, guessed)
+    with raises("WH409"):
+        complete(db, finished)
+    with raises("WH409"):
+        db.one(EXTEND, finished.receipt, "1 hour")
 
 
 @pytest.mark.parametrize("receipt", [None, "", "junk", "a:b:c:d", "s:63:ff:" + "0" * 32])

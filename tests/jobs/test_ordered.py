@@ -105,3 +105,15 @@ def test_eight_workers_never_hold_two_events_of_one_object(db):
 
     db.race(8, work)
     assert list(states(db).values()) == ["done"] * 300
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({"created": None}, {"created": 5}), ({"created": 5}, {"created": None}), ({}, {"id": None})],
+)
+def test_ordering_does_not_guess(db, first, second):
+    subscribe(db, ordered=True)
+    send(db, "first", **first)
+    complete(db, *claim(db))
+    send(db, "second", **second)
+    assert [job.ordering for job in claim(db)] == ["unknown"]

@@ -26,7 +26,7 @@ def test_a_resume_that_waited_behind_a_pause_leaves_no_job_parked(db):
     subscribe(pauser, paused=True)
     bystander.sql("BEGIN")
     subscribing = bystander.blocked(lambda: subscribe(bystander, source="other"))
-    resuming = resumer.blocked(lambda: subscribe(resumer))
+    resuming = resumer.blocked(lambda: subscribe(resumer, paused=False))
     pauser.sql("COMMIT")
     subscribing.result()
     assert claim(db) == []
@@ -46,7 +46,7 @@ def test_more_expired_leases_under_a_pause_than_one_claim_looks_at(db):
     subscribe(db, paused=True)
     deliver(db, event("other"), "other")
     assert ids(claim(db) + claim(db)) == ["other"]
-    subscribe(db)
+    subscribe(db, paused=False)
     assert {job.attempts for job in claim(db, 1000)} == {2}
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, add_stripe, call, deliver, event
+from support.deliveries import NO_WORK, SECRET, add_stripe, call, deliver, event
 from support.editions import past_an_old_snapshot
-from support.jobs import claim, complete, fail, ids, send, states, subscribe
+from support.jobs import alter, claim, complete, fail, ids, send, states, subscribe
 
 ENQUEUE = "SELECT webhook.enqueue_jobs('c', 'stripe', %s)"
 UNSUBSCRIBE = "SELECT webhook.unsubscribe('c', 'stripe')"
@@ -59,7 +59,7 @@ def test_a_paused_subscription_collects_jobs_and_hands_out_none(db):
     subscribe(db, paused=True)
     send(db, "a")
     assert claim(db) == []
-    subscribe(db)
+    subscribe(db, paused=False)
     assert ids(claim(db)) == ["a"]
 
 
@@ -163,7 +163,7 @@ def test_a_recovered_event_makes_its_jobs_and_the_late_webhook_is_a_duplicate(db
 
 
 def test_recovery_takes_the_id_that_a_header_would_have_carried(db):
-    db.sql("SELECT webhook.add_source('hub', 'github', %s)", SECRET)
+    db.sql("SELECT webhook.add_source('hub', 'github', %s, %s)", SECRET, NO_WORK)
     recover = "SELECT outcome, reason, event_type FROM webhook.recover_event('hub', '{}', %s, %s)"
     assert db.row(recover, None, None) == ("rejected", "no_event_id", None)
     assert db.row(recover, "guid", "push") == ("accepted", None, "push")
@@ -174,3 +174,31 @@ def test_enqueueing_from_a_snapshot_that_could_miss_events_is_refused(db):
     subscribe(db)
     with raises("25000", "READ COMMITTED"):
         db.sql("SELECT webhook.enqueue_jobs('c', 'stripe')")
+
+
+def test_pausing_keeps_the_types_and_the_other_options(db):
+    subscribe(db, event_types=["paid"], match={"created": 1}, ordered=True)
+    before = db.row("SELECT * FROM webhook.subscriptions")
+    assert alter(db.role("admin"), paused=True)["match"] == {"created": 1}
+    assert db.row("SELECT * FROM webhook.subscriptions") == before._replace(paused=True)
+    deliver(db, event("excluded", "paid", created=2))
+    deliver(db, event("taken", "paid", created=1))
+    assert claim(db) == []
+    alter(db, paused=None)
+    assert ids(claim(db)) == ["taken"]
+
+
+def test_a_deploy_that_subscribes_again_does_not_end_a_pause(db):
+    subscribe(db, source=None)
+    alter(db, source=None, paused=True)
+    subscribe(db, source=None, max_attempts=3)
+    assert db.row("SELECT paused, max_attempts FROM webhook.subscriptions") == (True, 3)
+
+
+def test_only_a_subscription_that_exists_can_be_altered(db):
+    subscribe(db, source=None)
+    with raises("42704", "no subscription that names"):
+        alter(db, paused=True)
+    for options in ({"pasued": True}, {"retry_for_seconds": -1}):
+        with raises("22023"):
+            alter(db, source=None, **options)

@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, add_stripe, call, deliver, event
+from support.deliveries import NO_WORK, SECRET, add_stripe, call, deliver, event, take_key
 from support.jobs import claim, complete, fail, ids, send, states, subscribe
 
 UNSUBSCRIBE = "SELECT webhook.unsubscribe('c', %s)"
@@ -67,9 +67,8 @@ def test_the_hint_of_a_refused_unsubscribe_is_the_statement_that_clears_the_way(
 
 @pytest.mark.one_server
 def test_an_open_subscribe_holds_up_no_other_source(db):
-    db.sql(
-        "SELECT webhook.add_source(n::text, 'stripe', %s) FROM generate_series(1, 700) n", SECRET
-    )
+    add = "SELECT webhook.add_source(n::text, 'stripe', %s, %s) FROM generate_series(1, 700) n"
+    db.sql(add, SECRET, NO_WORK)
     admin = db.another()
     admin.sql("BEGIN")
     subscribe(admin)
@@ -87,6 +86,7 @@ def test_one_transaction_can_touch_more_sources_than_there_are_locks(bare):
         """SELECT webhook.add_source(n::text, 'hmac', 's'), webhook.subscribe('c', n::text),
                   webhook.recover_event(n::text, '{"id": 1}')
            FROM generate_series(1, 600) n;
+           SELECT webhook.confirm();
            CREATE TABLE held AS SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()"""
     )
     assert bare.one("SELECT * FROM held") < 700
@@ -135,7 +135,7 @@ def test_a_listener_hears_of_each_job_that_is_made_or_made_due_again(db):
         lambda: send(db, "b"),
         lambda: complete(db, *claim(db)),
         lambda: db.sql(REPLAY, None, None, "a"),
-        lambda: (subscribe(db, **options, paused=True), subscribe(db, **options)),
+        lambda: (subscribe(db, **options, paused=True), subscribe(db, **options, paused=False)),
     ]
     for number, step in enumerate(steps):
         step()
@@ -150,7 +150,8 @@ def test_a_replay_runs_done_jobs_again_and_keeps_their_keys(db):
     first = {job.event_id: job for job in claim(db)}
     for job in [*first.values(), *claim(db, consumer="other")]:
         complete(db, job)
-    db.sql("SELECT webhook.erase_body('stripe', 'erased'), webhook.once('credit', 'pi_1')")
+    db.sql("SELECT webhook.erase_body('stripe', 'erased')")
+    take_key(db, "credit", "pi_1")
     at = dict(db.sql("SELECT event_id, received_at FROM webhook.events"))
 
     admin = db.role("admin")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.database import raises
-from support.deliveries import add_stripe, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event, signature
 from support.jobs import subscribe
 
 CONFIRM = "SELECT webhook.confirm()"
@@ -16,13 +16,21 @@ def set_confirm(db, value):
     db.sql("SELECT webhook.alter_source('stripe', %s)", json.dumps({"confirm": value}))
 
 
+def recover(db, body):
+    db.sql("SELECT webhook.recover_event('stripe', %s)", body)
+
+
+def receive(db, body):
+    db.sql("SELECT * FROM webhook.receive('stripe', %s, %s)", body, signature(body))
+
+
 def recorded(db):
     return db.column("SELECT event_id FROM webhook.events ORDER BY 1")
 
 
-@pytest.fixture
-def app(db):
-    set_confirm(db, True)
+@pytest.fixture(params=[None, True])
+def app(db, request):
+    set_confirm(db, request.param)
     return db.role("ingest")
 
 
@@ -98,32 +106,32 @@ def test_a_prepared_transaction_needs_it_too(app):
 
 def test_only_a_new_event_of_such_a_source_needs_it(db, app):
     add_stripe(db, "other")
-    db.sql("SELECT webhook.recover_event('stripe', %s)", event("recovered"))
+    with db.transaction():
+        recover(db, event("recovered"))
+        assert db.one(CONFIRM) == 1
     assert deliver(app, event("recovered")).outcome == "duplicate"
     assert deliver(app, event("forged"), secret="whsec_wrong").outcome == "rejected"
     assert deliver(app, event("a"), "other").outcome == "accepted"
 
 
-@pytest.mark.native("the warning of an event that commits alone")
-def test_an_event_that_commits_alone_is_warned_of_once(db):
-    db.sql("CREATE TABLE work (n int)")
-    app = db.another()
-    for before, after in (("INSERT INTO work VALUES (1)", ""), ("", "DELETE FROM work")):
-        with app.transaction():
-            app.sql(before)
-            call(app, event(f"{before}{after}"))
-            app.sql(after)
-    app.sql("BEGIN; SAVEPOINT s")
-    call(app, event("undone"))
-    app.sql("ROLLBACK TO s; COMMIT")
-    deliver(app, event("by the function"))
-    set_confirm(db, False)
-    call(app, event("silenced"))
-    set_confirm(db, None)
-    subscribe(db, event_types=["wanted"])
-    call(app, event("has a job", "wanted"))
-    assert app.notices == []
-
-    for event_id in "ab":
-        call(app, event(event_id))
-    assert app.notices == ['an event of source "stripe" commits with no work and no job']
+@pytest.mark.parametrize("subscription", ["none", "to it", "to every source", "to another type"])
+@pytest.mark.parametrize("option", [None, True, False])
+def test_which_calls_need_it(db, option, subscription):
+    set_confirm(db, option)
+    if subscription != "none":
+        source = None if subscription == "to every source" else "stripe"
+        subscribe(db, "c", source, ["other"] if subscription == "to another type" else None)
+    for way in (call, deliver, recover, receive):
+        name = way.__name__
+        is_spared = way is receive and subscription != "none"
+        if option or (option is None and not is_spared):
+            with raises("WH500", "option confirm to false"):
+                way(db, event(name))
+            assert name not in recorded(db)
+            with db.transaction():
+                way(db, event(name))
+                db.sql(CONFIRM)
+        else:
+            way(db, event(name))
+        assert name in recorded(db)
+    assert db.notices == []

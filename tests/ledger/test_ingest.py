@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, add_stripe, call, deliver, event, signature
+from support.deliveries import NO_WORK, SECRET, add_stripe, call, deliver, event, signature
 
 TRY = "SELECT * FROM webhook.try_ingest_event(%s, %s, %s)"
 CALL = "CALL webhook.ingest_event(%s, %s, %s)"
@@ -174,7 +174,7 @@ def test_the_extension_can_be_dropped_and_made_again_in_one_session(db):
         db.sql("DROP EXTENSION webhook_ledger CASCADE")
     db.sql("CREATE EXTENSION webhook_ledger")
     assert deliver(db, BODY).reason == "unknown_source"
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', 'whsec_new')")
+    db.sql("SELECT webhook.add_source('stripe', 'stripe', 'whsec_new', %s)", NO_WORK)
     assert deliver(db, BODY).reason == "bad_signature"
     db.sql("SELECT webhook.add_secret('stripe', %s)", SECRET)
     assert deliver(db, BODY).outcome == "accepted"

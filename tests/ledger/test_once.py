@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from support.database import raises, wait_until
-from support.deliveries import call, event
+from support.deliveries import call, event, take_key
 
 ONCE = "SELECT webhook.once(%s, %s, %s)"
 KEY = "SELECT webhook.idempotency_key(%s, %s)"
@@ -83,7 +83,7 @@ def test_a_key_is_taken_only_by_a_commit(db):
     app, other = db.role("ingest"), db.role("work")
     app.sql("BEGIN")
     assert [app.one(ONCE, "a", "k", None) for _ in "12"] == [True, False]
-    waiting = other.blocked(lambda: other.one(ONCE, "a", "k", None))
+    waiting = other.blocked(lambda: take_key(other, "a", "k"))
     app.sql("ROLLBACK")
     assert waiting.result() is True
     assert app.one(ONCE, "a", "k", None) is False
@@ -91,13 +91,13 @@ def test_a_key_is_taken_only_by_a_commit(db):
 
 def test_keys_are_compared_byte_for_byte(db):
     pairs = [("a", "k"), ("a", "K"), ("a", "k "), ("A", "k"), ("a:b", "c"), ("a", "b:c")]
-    assert all(db.one(ONCE, action, key, None) for action, key in pairs)
+    assert all(take_key(db, action, key) for action, key in pairs)
     assert len({db.one(KEY, action, key) for action, key in pairs}) == len(pairs)
     assert set(db.sql("SELECT action, key FROM webhook.once_keys")) == set(pairs)
 
 
 def test_another_fingerprint_is_a_conflict(db):
-    assert db.one(ONCE, "pay", "k", "100 EUR") is True
+    assert take_key(db, "pay", "k", "100 EUR") is True
     assert db.one(ONCE, "pay", "k", "100 EUR") is False
     assert db.one(ONCE, "pay", "k", None) is False
     with raises("WH409", "another fingerprint"):
@@ -114,7 +114,7 @@ def test_a_missing_action_or_key_is_refused(db, pair):
 
 def test_the_longest_key_fits_and_a_longer_one_is_refused(db):
     noise = "".join(hashlib.sha256(bytes([n])).hexdigest() for n in range(40))
-    assert db.one(ONCE, noise[-256:], noise[:2048], noise[:2048]) is True
+    assert take_key(db, noise[-256:], noise[:2048], noise[:2048]) is True
     for too_long in ((noise[:257], "k", None), ("a", noise[:2049], None), ("a", "k", noise)):
         with raises("22023", "too long"):
             db.one(ONCE, *too_long)
@@ -132,3 +132,35 @@ def test_once_cannot_stand_bare_in_a_where_clause(db):
 def test_an_idempotency_key_is_the_documented_uuid(db):
     namespace = uuid.UUID("5d1c6f0e-8a3b-4c57-9e21-77656268f00c")
     assert db.one(KEY, "charge", "é1") == uuid.uuid5(uuid.uuid5(namespace, "charge"), "é1")
+
+
+@pytest.mark.parametrize("level", ["ingest", "work"])
+def test_a_key_is_not_spent_on_nothing(db, level):
+    app = db.role(level)
+    lone = [
+        "SELECT webhook.once('a', 'k')",
+        "SELECT * FROM webhook.once('a', 'k'), pg_class LIMIT 1",
+        "DO $$ BEGIN PERFORM webhook.once('a', 'k'); END $$",
+        "/* COMMIT */ SELECT webhook.once('a', 'k')",
+    ]
+    for statement in lone:
+        with raises("WH500", "BEGIN and COMMIT"):
+            app.sql(statement)
+    with raises("WH500"):
+        app.sql(ONCE, "a", "k", None)
+    assert db.sql("SELECT FROM webhook.once_keys") == []
+
+    assert take_key(app, "a", "k") is True
+    assert app.one(ONCE, "a", "k", None) is False
+    app.sql("SELECT webhook.once('a', 'before'), webhook.confirm()")
+    app.sql("SELECT webhook.confirm(); SELECT webhook.once('a', 'after')")
+    assert db.one("SELECT count(*) FROM webhook.once_keys") == 3
+    with raises("WH500"):
+        app.sql(ONCE, "a", "in the next transaction", None)
+
+
+def test_one_statement_that_takes_a_key_and_works_needs_no_begin(db):
+    db.sql("CREATE TABLE wallet AS SELECT 0 AS balance")
+    db.sql(MOVE, 5, "a", "k")
+    db.sql("INSERT INTO wallet SELECT 7 WHERE (SELECT webhook.once('a', 'other'))")
+    assert sorted(db.column("SELECT balance FROM wallet")) == [5, 7]

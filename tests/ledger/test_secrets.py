@@ -1,7 +1,9 @@
 """A retired secret stays retired, and is forgotten."""
 
+import pytest
+
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import SECRET, add_stripe, deliver, event
 
 ADD = "SELECT webhook.add_secret('stripe', %s)"
 RETIRE = "SELECT webhook.retire_secret('stripe', 1, now() + %s::interval)"
@@ -18,7 +20,7 @@ def test_a_set_up_script_does_not_bring_it_back_and_revive_secret_does(db):
     assert not is_stored(db)
     with raises("55000", "revive_secret"):
         admin.sql(ADD, SECRET)
-    assert admin.one("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET) is False
+    assert add_stripe(admin) is False
     assert admin.notices == ['secret 1 of source "stripe" is retired, and stays so']
     assert deliver(db, event("a")).reason == "no_active_secret"
 
@@ -49,3 +51,40 @@ def test_a_sequence_that_has_started_again_gives_no_id_twice(db):
     db.sql(ADD, "whsec_2")
     db.sql("SELECT setval('webhook._secret_ids', 1, false)")
     assert [db.one(ADD, f"whsec_{n}") for n in (3, 4)] == [3, 4]
+
+
+PLACEHOLDERS = [
+    "...",
+    "…",
+    "${STRIPE_SECRET}",
+    "<your secret>",
+    "undefined",
+    "NULL",
+    "None",
+    "changeMe",
+]
+
+
+@pytest.mark.parametrize("prefix", ["", "whsec_"])
+@pytest.mark.parametrize("text", PLACEHOLDERS)
+def test_a_placeholder_is_no_secret(db, prefix, text):
+    for query in (
+        "add_source('new', 'stripe', %s)",
+        "add_secret('stripe', %s)",
+        "verify_webhook('a', 'b', %s)",
+    ):
+        with raises("22023", "placeholder"):
+            db.sql(f"SELECT webhook.{query}", prefix + text)
+
+
+@pytest.mark.parametrize("secret", ["whsec_a...b", "x${y}", "a<b>", "nonesuch", "whsec_null1"])
+def test_a_real_secret_may_hold_such_marks(db, secret):
+    db.sql("SELECT webhook.add_secret('stripe', %s)", secret)
+    assert deliver(db, event("a"), secret=secret).outcome == "accepted"
+
+
+def test_a_placeholder_that_is_already_stored_stops_verifying(db):
+    db.sql("UPDATE webhook._secrets SET secret = 'whsec_...'")
+    verdict = deliver(db, event("a"), secret="whsec_...")
+    assert (verdict.http_status, verdict.reason) == (503, "no_active_secret")
+    assert "placeholder" in str(db.sql("SELECT * FROM webhook.doctor() WHERE severity = 'error'"))

@@ -8,7 +8,7 @@ import pytest
 
 from support.cluster import server_directory
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import NO_WORK, SECRET, deliver, event
 from support.editions import past_an_old_snapshot
 
 ADD = "SELECT webhook.add_source(%s, %s, %s, %s)"
@@ -20,14 +20,14 @@ def test_the_same_call_again_changes_nothing_even_after_later_changes(db):
     db.sql("SELECT webhook.retire_secret(source, secret_id) FROM webhook.secrets")
     settings = "SELECT s, k FROM webhook.sources s, webhook.secrets k"
     before = db.sql(settings)
-    assert db.one(ADD, "stripe", "stripe", SECRET, "{}") is False
+    assert db.one(ADD, "stripe", "stripe", SECRET, NO_WORK) is False
     assert db.sql(settings) == before
 
 
 def test_another_call_for_the_same_name_is_refused(db):
     for provider, secret, options in (
-        ("hmac", SECRET, "{}"),
-        ("stripe", "whsec_other", "{}"),
+        ("hmac", SECRET, NO_WORK),
+        ("stripe", "whsec_other", NO_WORK),
         ("stripe", SECRET, '{"paused": true}'),
     ):
         with raises("42710", "already exists"):
@@ -61,7 +61,7 @@ def test_bad_settings_are_refused_without_showing_the_secret(bare):
 
 def test_options_merge_and_null_unsets_one(db):
     alter = "SELECT webhook.alter_source('stripe', %s)"
-    db.sql(alter, '{"paused": true}')
+    db.sql(alter, '{"paused": true, "confirm": null}')
     assert db.one(alter, '{"tolerance_seconds": 9}') == {"paused": True, "tolerance_seconds": 9}
     assert db.one(alter, '{"paused": null}') == {"tolerance_seconds": 9}
     with raises("42704", '"strype" does not exist'):

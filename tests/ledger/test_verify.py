@@ -12,7 +12,7 @@ import standardwebhooks
 import stripe
 
 from support.database import raises
-from support.deliveries import SECRET, event, signature
+from support.deliveries import NO_WORK, SECRET, event, signature
 
 BODY = event("evt_1", note="caf\u00e9 \\")
 VERIFY = "SELECT webhook.verify_webhook(%s, %s, %s)"
@@ -71,7 +71,7 @@ def test_deliveries_signed_by_the_official_libraries_are_accepted(db):
     assert db.row(TRY, "stripe", BODY, header).outcome == "accepted"
 
     secret, now = "whsec_" + base64.b64encode(b"k" * 24).decode(), datetime.now(UTC)
-    db.sql("SELECT webhook.add_source('svix', 'standard_webhooks', %s)", secret)
+    db.sql("SELECT webhook.add_source('svix', 'standard_webhooks', %s, %s)", secret, NO_WORK)
     headers = {
         "webhook-id": "msg_1",
         "webhook-timestamp": str(int(now.timestamp())),

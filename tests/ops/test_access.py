@@ -11,7 +11,9 @@ ONCE = {"once", "idempotency_key"}
 HEADERS = {"event_headers"}
 CALLS = {
     "ingest": {"ingest_event", "try_ingest_event", "receive", "confirm"} | ONCE,
-    "work": {"claim_jobs", "complete_job", "fail_job", "extend_lease", "run_jobs"} | ONCE | HEADERS,
+    "work": {"claim_jobs", "complete_job", "fail_job", "extend_lease", "run_jobs", "confirm"}
+    | ONCE
+    | HEADERS,
     "read": {"trace", "metrics"} | HEADERS,
 }
 OWNER_ONLY = {"grant_access", "revoke_access", "distribute", "reset"}
@@ -53,7 +55,7 @@ def test_revoking_one_level_keeps_what_another_gives(db):
 
 @pytest.mark.parametrize("mode", ["origin", "replica"])
 def test_not_even_a_superuser_can_rewrite_the_ledger(db, mode):
-    db.sql("SELECT webhook.subscribe('c', 'stripe'), webhook.once('a', 'k')")
+    db.sql("SELECT webhook.subscribe('c', 'stripe'), webhook.once('a', 'k'), webhook.confirm()")
     deliver(db, event("evt_1"))
     db.sql(f"SET session_replication_role = {mode}")
     columns = set(db.row("SELECT * FROM webhook.events")._fields) - {"raw"}

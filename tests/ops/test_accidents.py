@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import SECRET, deliver, event, take_key
 from support.jobs import claim, fail, send, subscribe
 
 TABLES = """SELECT oid::regclass::text FROM pg_class
@@ -20,7 +20,7 @@ def test_a_ledger_in_use_is_dropped_only_with_cascade(new_database, use):
     installer = db.role()
     db.sql(f"ALTER ROLE {installer.user} SUPERUSER")
     installer.sql("CREATE EXTENSION webhook_ledger")
-    installer.sql(f"SELECT webhook.{use}")
+    installer.sql(f"SELECT webhook.{use}, webhook.confirm()")
     assert db.sql("SELECT * FROM webhook.drop_guard") == []
     for statement in (f"DROP OWNED BY {installer.user}", "DROP EXTENSION webhook_ledger"):
         with raises("2BP01", "drop_guard"):
@@ -31,9 +31,9 @@ def test_a_ledger_in_use_is_dropped_only_with_cascade(new_database, use):
 def test_the_first_keys_wait_for_nobody(bare):
     first = bare.another()
     first.sql("BEGIN; SELECT webhook.once('a', '1')")
-    assert bare.one("SELECT webhook.once('a', '2')")
+    assert take_key(bare, "a", "2")
     first.sql("ROLLBACK")
-    assert bare.one("SELECT webhook.once('a', '3')")
+    assert take_key(bare, "a", "3")
     assert bare.one("SELECT to_regclass('webhook.drop_guard')")
 
 

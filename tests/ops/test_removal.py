@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from support.database import raises, wait_until
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import SECRET, add_stripe, call, deliver, event, take_key
 from support.filled import contents, fill
 from support.guards import guard
 from support.jobs import claim, complete, fail, send, subscribe
@@ -29,7 +29,7 @@ def remains(db, source="stripe"):
 
 
 def test_a_source_goes_with_all_that_it_has_and_its_name_stays_reserved(db):
-    db.sql(ADD, "other", SECRET)
+    add_stripe(db, "other")
     for source in ("stripe", "other"):
         subscribe(db, source=source)
         for attempt in (1, 2):
@@ -159,7 +159,7 @@ def test_reset_lets_a_suite_send_the_same_event_again(db):
     for in_transaction in (False, True, False):
         db.sql("BEGIN" * in_transaction)
         send(db, "a")
-        assert db.one("SELECT webhook.once('a', 'k')") and len(claim(db)) == 1
+        assert take_key(db, "a", "k") and len(claim(db)) == 1
         db.sql("SELECT webhook.reset(%s)", db.name)
         db.sql("COMMIT" * in_transaction)
     for name in ("postgres", None):
@@ -178,5 +178,5 @@ def test_reset_keeps_the_settings_and_nothing_else(bare):
     bare.sql("SELECT webhook.reset(%s)", bare.name)
     assert {name.removeprefix("webhook._") for name in tables if bare.sql(f"TABLE {name}")} == {
         *("sources", "secrets", "secret_ids", "subscriptions", "providers", "removed_sources"),
-        *("guards", "guard_partitions"),
+        *("guards", "guard_partitions", "keeping_paid_at"),
     }

@@ -3,7 +3,7 @@
 import pytest
 
 from support.database import raises
-from support.deliveries import add_stripe, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event, take_key
 from support.jobs import claim, complete, fail, subscribe
 
 ONCE = "SELECT webhook.once('credit', %s)"
@@ -38,14 +38,16 @@ def test_an_event_an_object_and_a_key_each_tell_their_story(db):
         trace(reader, "evt_1", "typo")
 
 
-def test_a_key_names_the_job_that_took_it_or_nothing(db):
+@pytest.mark.parametrize("complete_first", [False, True])
+def test_a_key_names_the_job_that_took_it_or_nothing(db, complete_first):
     subscribe(db)
     deliver(db, event("evt_1"))
-    db.sql(ONCE, "by a redirect")
+    take_key(db, "credit", "by a redirect")
     [job] = claim(db)
     with db.transaction():
-        complete(db, job)
-        db.sql(ONCE, "by a job")
+        steps = [lambda: db.sql(ONCE, "by a job"), lambda: complete(db, job)]
+        for step in reversed(steps) if complete_first else steps:
+            step()
     db.sql("SELECT webhook.replay_jobs('c', 'stripe', event_id => 'evt_1')")
     assert trace(db, "by a redirect")[0] == [(None, None, "once")]
     whats = [what for _, _, what in trace(db, "by a job")[0]]

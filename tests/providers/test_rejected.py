@@ -13,6 +13,8 @@ from providers.signers import SECRET, TOPIC
 from providers.source import ACCEPTED, DUPLICATE, FORGED, Source
 from providers.table import Delivery, encode
 from support.database import raises
+from support.deliveries import SECRET as STRIPE_SECRET
+from support.deliveries import event, signature
 from support.jobs import claim, ids, subscribe
 
 SNS_URL = "https://sns.eu-west-1.amazonaws.com/SimpleNotificationService-9c64.pem"
@@ -159,9 +161,72 @@ def test_a_handshake_leaves_the_list_and_is_no_event(ledger):
     assert (retry(acme), acme.ids(), listed(acme)) == (0, [], [])
 
 
-def test_a_source_whose_receiver_does_the_work_is_refused(ledger):
-    with raises("55000", "confirm"):
-        retry(subscribed(misconfigured(ledger, confirm=True)))
+@pytest.mark.parametrize(
+    ("option", "entry", "is_retried"),
+    [
+        (None, "receive", True),
+        (None, "try_ingest_event", False),
+        (None, "0.2.0", False),
+        (True, "receive", False),
+        (False, "try_ingest_event", True),
+        (False, "0.2.0", True),
+    ],
+)
+def test_a_delivery_whose_receiver_does_the_work_stays_listed(ledger, option, entry, is_retried):
+    acme, body = subscribed(misconfigured(ledger, confirm=option)), b'{"id": "a"}'
+    call = entry.replace("0.2.0", "receive")
+    ledger.sql(f"SELECT * FROM webhook.{call}(%s, %s, %s)", acme.name, body, mac(body))
+    if entry == "0.2.0":
+        ledger.sql("UPDATE webhook._rejected SET entry = NULL WHERE source = %s", acme.name)
+    add_secret(acme)
+    expected = (1, ["a"], []) if is_retried else (0, [], [body])
+    assert (retry(acme), jobs(acme), listed(acme)) == expected
+
+
+def test_with_no_option_a_wrong_secret_loses_nothing(bare):
+    bare.sql("SELECT webhook.add_source('stripe', 'stripe', 'whsec_mistyped')")
+    subscribe(bare)
+    body = event("a")
+    assert receive(bare, "stripe", body, signature(body)).http_status == 400
+    bare.sql("SELECT webhook.add_secret('stripe', %s)", STRIPE_SECRET)
+    assert bare.one("SELECT webhook.retry_rejected('stripe')") == 1
+    assert ids(claim(bare)) == ["a"]
+
+
+@pytest.mark.parametrize("paused", [False, True])
+@pytest.mark.parametrize("sig", [None, "", "junk", "t=1", '{"Host": "a"}'])
+def test_a_request_with_no_well_formed_signature_is_never_kept(new_source, sig, paused):
+    stripe = new_source("stripe", paused=paused)
+    assert receive(stripe.db, stripe.name, b"{}", sig).outcome == "rejected"
+    assert listed(stripe) == []
+
+
+def test_a_test_event_is_not_retried_into_a_source_that_has_been_live(new_source):
+    def marked(event_id, live):
+        body = json.dumps({"id": event_id, "livemode": live}).encode()
+        return body, signature(body, SECRET)
+
+    for has_been_live in (False, True):
+        stripe = subscribed(new_source("stripe", SECRET))
+        if has_been_live:
+            assert receive(stripe.db, stripe.name, *marked("live", True)).outcome == "accepted"
+        assert receive(stripe.db, stripe.name, *marked("test", False)).outcome == "ignored"
+        assert (retry(stripe), listed(stripe, "reason")) == (0, ["test_event"])
+        alter(stripe, test_mode=True)
+        retry(stripe)
+        assert stripe.ids() == (["live"] if has_been_live else ["test"])
+
+
+def test_a_live_event_that_a_test_source_kept_is_not_lost(new_source):
+    stripe = subscribed(new_source("stripe", SECRET, test_mode=True))
+    body = b'{"id": "live", "livemode": true}'
+    assert receive(stripe.db, stripe.name, body, signature(body, SECRET)).http_status == 503
+    assert retry(stripe) == 0
+    alter(stripe, test_mode=None)
+    assert (retry(stripe), jobs(stripe)) == (1, ["live"])
+
+
+def test_an_unknown_source_cannot_be_retried(ledger):
     with raises("42704"):
         ledger.sql("SELECT webhook.retry_rejected('absent')")
 
@@ -184,7 +249,7 @@ def test_retries_that_race_each_other_and_the_sender_make_each_event_once(ledger
 
 
 def test_what_is_not_kept(ledger):
-    plain, small = Defined(ledger), misconfigured(ledger, max_body_bytes=12)
+    plain, small = Defined(ledger, keep_rejected=0), misconfigured(ledger, max_body_bytes=12)
     assert plain.answer(b"{}", "00") == FORGED
     assert small.receive(b" " * 13).http_status == 413
     with raises("WH400"):
@@ -228,19 +293,72 @@ def test_a_flood_stays_within_both_caps(ledger, size, rounds, most, isolation):
 
     statuses, counts = zip(*chain(*ledger.race(8, flood)), strict=True)
     assert set(statuses) == {400}
-    # An older snapshot hides what the other seven callers have just kept.
-    assert 0 < max(counts) <= most + (0 if isolation == "read committed" else 7)
+    # A caller cannot see what the other seven are keeping or dropping.
+    assert 0 < max(counts) <= most + 14
     ledger.sql(query, acme.name, size)
     assert len(listed(acme, "1")) <= most
 
 
 @pytest.mark.one_server
-def test_an_open_transaction_delays_a_rejection_but_does_not_fail_it(ledger):
+def test_an_open_transaction_holds_up_no_rejection(ledger):
     acme = misconfigured(ledger)
     with ledger.another() as other, ledger.transaction():
         acme.receive(b"1")
         assert receive(other, acme.name, b"2", "00").http_status == 400
-    assert listed(acme) == [b"1"]
+    assert listed(acme) == [b"1", b"2"]
+
+
+def forge(db, source, size, count):
+    query = """SELECT count(*) FROM generate_series(1, %s) n,
+               webhook.receive(%s, (n || repeat('x', %s))::bytea, '00')"""
+    db.sql(query, count, source.name, size)
+
+
+def test_a_flood_is_written_at_a_bounded_rate_and_leaves_room_for_others(bare):
+    flooded, quiet = misconfigured(bare, keep_rejected=None), misconfigured(bare)
+    started = time.monotonic()
+    forge(bare, flooded, 1 << 20, 80)
+    dropped = bare.one("SELECT dropped_24h FROM webhook.health WHERE source = %s", flooded.name)
+    assert dropped + len(listed(flooded, "1")) == 80
+    assert 80 - dropped <= 32 + time.monotonic() - started
+    quiet.receive(b"1")
+    assert listed(quiet) == [b"1"]
+
+
+@pytest.mark.one_server
+def test_all_sources_together_keep_about_256_mib_and_a_flood_evicts_its_own(bare):
+    quiet = misconfigured(bare)
+    quiet.receive(b"1")
+    for _ in range(6):
+        flooded = misconfigured(bare)
+        for _ in range(2):
+            bare.sql("SELECT setval('webhook._keeping_paid_at', 1)")
+            forge(bare, flooded, (4 << 20) - 10, 7)
+    assert 200 << 20 < bare.one("SELECT sum(bytes) FROM webhook._rejected") <= 260 << 20
+    assert listed(quiet) == [b"1"]
+
+
+def test_under_serializable_the_list_stays_bounded(bare):
+    acme = misconfigured(bare, keep_rejected=5)
+    bare.sql("SET default_transaction_isolation = serializable")
+    forge(bare, acme, 10, 50)
+    forge(bare, acme, 300_000, 1)
+    assert len(listed(acme, "1")) >= 5
+    forge(bare, acme, 300_000, 5)
+    assert len(listed(acme, "1")) == 5
+
+
+@pytest.mark.one_server
+def test_keeping_one_reads_few_rows_however_many_are_kept(bare):
+    acme = misconfigured(bare, keep_rejected=2000)
+    forge(bare, acme, 10, 2000)
+    fetched = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+                 WHERE relnamespace = 'webhook'::regnamespace AND relname ~ '^_rejected'"""
+    with bare.transaction():
+        before = bare.one(fetched)
+        bare.sql("SELECT setseed(0)")
+        acme.receive(b"1")
+        assert bare.one(fetched) - before < 100
 
 
 CHINA = "arn:aws-cn:sns:cn-north-1:111122223333:orders"
@@ -295,8 +413,8 @@ def test_a_reader_sees_them_without_headers_and_only_an_admin_retries(bare):
     acme = misconfigured(bare)
     receive(bare.role("ingest"), acme.name, b"1", "00")
     row = bare.role("read").row("SELECT * FROM webhook.rejected_deliveries")
-    assert row._fields == ("source", "received_at", "reason", "raw", "certificate_url")
-    assert row[2:] == ("bad_signature", b"1", None)
+    assert row._fields == ("source", "received_at", "reason", "raw", "certificate_url", "hint")
+    assert row[2:5] == ("bad_signature", b"1", None) and "secret" in row.hint
     with raises("42501"):
         bare.role("ingest", "work").sql("SELECT FROM webhook.rejected_deliveries")
     with raises("42501"):

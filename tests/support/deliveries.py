@@ -33,3 +33,9 @@ def deliver(db, body, source="stripe", secret=SECRET):
 
 def call(db, body, source="stripe", secret=SECRET):
     db.sql("CALL webhook.ingest_event(%s, %s, %s)", source, body, signature(body, secret))
+
+
+def take_key(db, action, key, fingerprint=None):
+    """`once` with no work, which needs BEGIN and COMMIT."""
+    with db.transaction():
+        return db.one("SELECT webhook.once(%s, %s, %s)", action, key, fingerprint)

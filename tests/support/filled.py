@@ -1,7 +1,8 @@
 """A ledger with something in every table, and a way to tell whether it has all survived."""
 
 from support.database import raises
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import SECRET, add_stripe, deliver, event, take_key
+from support.jobs import claim, complete, fail, subscribe
 
 RELATIONS = """SELECT oid::regclass::text, relkind FROM pg_class
                WHERE relnamespace = 'webhook'::regnamespace AND relkind IN ('r', 'S') ORDER BY 1"""
@@ -19,14 +20,18 @@ GRANTS = """
 
 
 def fill(db):
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(db)
     db.sql("SELECT webhook.add_source('hub', 'github', %s)", SECRET)
-    db.sql("SELECT webhook.subscribe('c', 'stripe'), webhook.once('a', 'k', 'f')")
+    subscribe(db)
+    take_key(db, "a", "k", "f")
     for level in ("ingest", "work", "read", "admin"):
         db.role(level)
     for body in (event("old"), event("old", attempt=2), b'{"id": "odd", "x": "\xff\\u0000"}'):
         deliver(db, body)
-    db.sql("SELECT webhook.recover_event('hub', '{}', 'id'), webhook.claim_jobs('c')")
+    db.sql("SELECT webhook.recover_event('hub', '{}', 'id'), webhook.confirm()")
+    done, _ = claim(db, 2)
+    complete(db, done)
+    fail(db, done)
     db.sql(
         """SELECT webhook.define_provider('acme', '{"header": "X-Sig", "id": "/id"}'),
                   webhook.add_source('acme', 'acme', 's',
@@ -34,12 +39,13 @@ def fill(db):
            SELECT webhook.receive('acme', raw, sig)
            FROM convert_to('{"id": 1}', 'UTF8') raw,
                 unnest(ARRAY[webhook.sign_delivery('acme', raw, 's', '{"headers": {"a": "b"}}'),
-                             '00']) sig"""
+                             '00']) sig;
+           SELECT webhook.confirm()"""
     )
     db.sql(
         """SELECT webhook.subscribe('again', 'acme'), webhook.enqueue_jobs('again', 'acme');
            SELECT webhook.complete_job(receipt) FROM webhook.claim_jobs('again');
-           SELECT webhook.once('a', 'linked');
+           SELECT webhook.once('a', 'linked'), webhook.confirm();
            SELECT webhook.replay_jobs('again', 'acme', '-infinity'),
                   webhook.add_source('gone', 'hmac', 's', '{"paused": true}')"""
     )

@@ -11,6 +11,11 @@ def subscribe(db, consumer="c", source="stripe", event_types=None, **options):
     return db.one(query, consumer, source, event_types, json.dumps(options))
 
 
+def alter(db, consumer="c", source="stripe", **options):
+    query = "SELECT webhook.alter_subscription(%s, %s, %s)"
+    return db.one(query, consumer, source, json.dumps(options))
+
+
 def send(db, *event_ids, **fields):
     for event_id in event_ids:
         assert deliver(db, event(event_id, **fields)).outcome == "accepted"

@@ -8,6 +8,7 @@ from functools import cache
 import psycopg
 import pytest
 
+from support.deliveries import NO_WORK
 from support.editions import EDITION, OWNER, installer, sql_file
 from support.pages import ROOT
 
@@ -19,7 +20,8 @@ def as_owner(script):
     return f"SET ROLE {OWNER}; {script} RESET ROLE"
 
 
-UPDATE = as_owner(sql_file()) if EDITION == "sql" else "ALTER EXTENSION webhook_ledger UPDATE"
+BARE_UPDATE = as_owner(sql_file()) if EDITION == "sql" else "ALTER EXTENSION webhook_ledger UPDATE"
+UPDATE = f"SET webhook_ledger.accept_defaults = on; {BARE_UPDATE}"
 
 
 @cache
@@ -55,6 +57,17 @@ def version(db):
     if EDITION == "sql":
         return db.one("SELECT version FROM webhook.version()")
     return db.one("SELECT extversion FROM pg_extension WHERE extname = 'webhook_ledger'")
+
+
+def confirm(db):
+    """As a receiver that is ready for every release: 0.1.0 has no such call."""
+    if db.one("SELECT to_regproc('webhook.confirm')"):
+        db.sql("SELECT webhook.confirm()")
+
+
+def allow_no_work(db, source="stripe"):
+    if db.one("SELECT to_regproc('webhook.confirm')"):
+        db.sql("SELECT webhook.alter_source(%s, %s)", source, NO_WORK)
 
 
 def early_indexes(db):

@@ -18,6 +18,7 @@ SUMMARY = {
     "delivery faults": ["duplicates", "reordered events", "forgeries", "secret rotations"],
     "client faults": ["rollbacks", "failed jobs", "stalled jobs"],
     "carelessness": ["autocommits", "swallowed errors", "stray queries", "refused commits"],
+    "lone keys": ["refused keys"],
     "ordered jobs": ["pauses", "current claims", "tied claims", "stale claims"],
     "server faults": ["killed backends", "immediate stops", "failovers"],
     "errors met": ["broken connections", "serialization failures", "deadlocks", "stale receipts"],
@@ -33,7 +34,7 @@ def parse_arguments():
     add("--workers", type=int, default=12, help="all but 3 take only ordered jobs (%(default)s)")
     control = parser.add_mutually_exclusive_group().add_argument
     control("--naive", action="store_true", help="a control: a check-then-insert receiver")
-    control("--no-confirm", action="store_true", help="a control: no source has option confirm")
+    control("--no-confirm", action="store_true", help="a control: option confirm is false")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--failover", action="store_true", help="promote a synchronous standby at each stop")
     add("--pgbouncer", action="store_true", help="connect through PgBouncer in transaction mode")
@@ -57,7 +58,9 @@ def main():
     print(f"torture ({', '.join([f'{EDITION} edition', *modes, f'seed {options.seed}'])})")
     for heading, names in SUMMARY.items():
         # That control books every payment in its receiver.
-        if not (options.naive and heading in ("payments", "carelessness", "ordered jobs")):
+        if not (
+            options.naive and heading in ("payments", "carelessness", "lone keys", "ordered jobs")
+        ):
             print(f"  {heading + ':':17}" + ", ".join(f"{counts[n]:,} {n}" for n in names))
     wrongs = {rule: len(offenders) for rule, offenders in verdict.items()}
     wrongs["forgeries let in"] = counts["forgeries let in"]

@@ -3,10 +3,11 @@
 import psycopg
 
 from torture.client import Client, Interrupted
-from torture.plan import CONFIRMED, CONSUMERS
+from torture.plan import CONSUMERS
 from torture.receiver import ACT, BY_PROCEDURE, CONFIRM, RAISED, Receiver
 
 BY_FUNCTION_ALONE = "SELECT outcome FROM webhook.try_ingest_event(%(source)s, %(raw)s, %(sig)s)"
+LONE_ONCE = "SELECT webhook.once('book', %s, %s)"
 # The handler moves the money and then fails, in a savepoint of its own.
 FAILING_HANDLER = f"SAVEPOINT handler; {ACT}; ROLLBACK TO handler;"
 
@@ -26,7 +27,7 @@ class CarelessReceiver(Receiver):
 
     def _receive(self, event, raw, sig):
         way = event.payment.way
-        if event.source != CONFIRMED or way in CONSUMERS.values() or self.random.random() < 0.6:
+        if way in CONSUMERS.values() or self.random.random() < 0.6:
             return super()._receive(event, raw, sig)
         habit = self.random.choice((self._autocommit, self._swallow, self._leave_out))
         try:
@@ -36,6 +37,16 @@ class CarelessReceiver(Receiver):
                 raise
             self.counts["refused commits"] += 1
             raise Interrupted from error
+
+    def _redirect(self, event):
+        """Takes the key under autocommit, and would then fail before its work."""
+        payment = event.payment
+        try:
+            self.sql(LONE_ONCE, [str(payment.number), str(payment.amount)])
+        except psycopg.Error as error:
+            if error.sqlstate != "WH500":
+                raise
+            self.counts["refused keys"] += 1
 
     def _ingest(self, client, params, begin=""):
         """Gives the outcome, by either call."""

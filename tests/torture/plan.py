@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 WALLETS = 1000
 SOURCES = ("cards", "bank")
-# The one with option `confirm`. The other keeps the defaults, and has only careful receivers.
-CONFIRMED = "cards"
 # The events that announce one payment, by the way in which the application books it.
 EVENT_TYPES = {
     "transaction": ("charge.succeeded",),

@@ -6,13 +6,14 @@ import psycopg
 
 from support.deliveries import signature
 from torture.client import Client, Interrupted
-from torture.plan import CONFIRMED, CONSUMERS, secret
+from torture.plan import CONSUMERS, secret
 
 BY_PROCEDURE = "CALL webhook.ingest_event(%(source)s, %(raw)s, %(sig)s);"
 ACT = "SELECT 'accepted', act(%(way)s, %(raw)s)"
 BY_FUNCTION = """
     SELECT outcome, CASE outcome WHEN 'accepted' THEN act(%(way)s, %(raw)s) END
     FROM webhook.try_ingest_event(%(source)s, %(raw)s, %(sig)s)"""
+RECEIVE = "SELECT outcome FROM webhook.receive(%(source)s, %(raw)s, %(sig)s)"
 NAIVELY = "SELECT naive_receive(%(source)s, %(raw)s, %(sig)s, %(secret)s)"
 CONFIRM = "SELECT webhook.confirm();"
 TICK_NS = 20_000_000
@@ -91,7 +92,7 @@ class Receiver(Client):
         self.counts["forgeries"] += 1
 
     def _redirect(self, event):
-        self._transact(ACT, {"way": "once", "raw": event.body(tick())})
+        self._transact(ACT, {"way": "once", "raw": event.body(tick())}, confirm=False)
         self.counts["redirects"] += 1
 
     def _receive(self, event, raw, sig):
@@ -99,6 +100,8 @@ class Receiver(Client):
         if self.naive:
             params["secret"] = secret(event.source, self.board.generation.value)
             return self._transact(NAIVELY, params)
+        if event.payment.way in CONSUMERS.values() and self.random.random() < 0.5:
+            return self._transact(RECEIVE, params, confirm=False)
         if self.random.random() < 0.5:
             return self._transact(BY_FUNCTION, params)
         try:
@@ -109,11 +112,11 @@ class Receiver(Client):
                 raise
             return RAISED[error.sqlstate]
 
-    def _transact(self, statements, params):
+    def _transact(self, statements, params, confirm=True):
         [(outcome, *_)] = self.sql(self.begin() + statements, params)
         if self.random.random() < 0.02:
             self.sql("ROLLBACK")
             self.counts["rollbacks"] += 1
             raise Interrupted
-        self.sql(CONFIRM + "COMMIT" if params.get("source") == CONFIRMED else "COMMIT")
+        self.sql(CONFIRM + "COMMIT" if confirm else "COMMIT")
         return outcome

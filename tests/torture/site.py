@@ -9,7 +9,7 @@ from pathlib import Path
 from support.cluster import Cluster
 from support.database import wait_until
 from support.pgbouncer import PgBouncer
-from torture.plan import CONFIRMED, CONSUMERS, EVENT_TYPES, ORDERED, SOURCES, WALLETS, secret
+from torture.plan import CONSUMERS, EVENT_TYPES, ORDERED, SOURCES, WALLETS, secret
 
 SETTINGS = {
     # An immediate stop loses what PostgreSQL has not written, but nothing that the kernel holds.
@@ -89,17 +89,22 @@ class Site:
         self.db.sql(Path(__file__).with_name("application.sql").read_text())
         self.db.sql("INSERT INTO wallets (id) SELECT generate_series(0, %s)", WALLETS - 1)
         for source in SOURCES:
-            options = {"confirm": True} if self.confirm and source == CONFIRMED else {}
+            options = {} if self.confirm else {"confirm": False}
             self._manage("add_source(%s, 'stripe', NULL, %s)", source, json.dumps(options))
         for consumer in CONSUMERS:
             self._subscribe(consumer)
         self._add_secrets(0)
 
-    def _subscribe(self, consumer, *, paused=False):
+    def _subscribe(self, consumer):
         types = list(EVENT_TYPES[CONSUMERS[consumer]])
-        options = {"ordered": consumer in ORDERED, "max_attempts": 100, "paused": paused}
+        options = {"ordered": consumer in ORDERED, "max_attempts": 100}
         for source in SOURCES:
             self._manage("subscribe(%s, %s, %s, %s)", consumer, source, types, json.dumps(options))
+
+    def _pause(self, consumer, paused):
+        options = json.dumps({"paused": paused})
+        for source in SOURCES:
+            self._manage("alter_subscription(%s, %s, %s)", consumer, source, options)
 
     def _manage(self, call, *params):
         with self.primary.database(user="keeper") as keeper:
@@ -131,12 +136,12 @@ class Site:
         """The ordered ones take turns. Without a backlog, a job would have little to overtake."""
         self.resume_consumer()
         self._paused = ORDERED[self.counts["pauses"] % len(ORDERED)]
-        self._subscribe(self._paused, paused=True)
+        self._pause(self._paused, True)
         self.counts["pauses"] += 1
 
     def resume_consumer(self):
         if self._paused:
-            self._subscribe(self._paused)
+            self._pause(self._paused, False)
             self._paused = None
 
     def kill_backend(self):

@@ -12,7 +12,7 @@ from torture.plan import ORDERED, WALLETS, Event, Payment, Plan
 
 FAULTS = ["duplicates", "reordered events", "forgeries", "secret rotations", "rollbacks"]
 FAULTS += ["failed jobs", "stalled jobs", "killed backends", "broken connections"]
-FAULTS += ["autocommits", "swallowed errors", "stray queries", "refused commits"]
+FAULTS += ["autocommits", "swallowed errors", "stray queries", "refused commits", "refused keys"]
 FAULTS += ["pauses", "current claims", "tied claims", "stale claims"]
 
 
@@ -46,7 +46,7 @@ def test_check_then_insert_charges_twice():
 
 
 @pytest.mark.once
-def test_careless_receivers_lose_payments_without_confirm():
+def test_careless_receivers_lose_payments_where_confirm_is_false():
     status, counts = torture("--no-confirm", "--deliveries=2000", "--stops=0")
     assert status == 1
     assert counts["lost payments"] > 0

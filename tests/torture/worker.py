@@ -15,9 +15,8 @@ CLAIM = """
     SELECT receipt, event_id, attempts, payload::text AS payload,
            note('claimed', %(consumer)s, event_id, attempts, ordering, %(asked_ns)s)
     FROM webhook.claim_jobs(%(consumer)s, %(most)s, %(lease)s)"""
-COMPLETE = """
-    SELECT webhook.complete_job(%(receipt)s);
-    SELECT work(%(consumer)s, %(payload)s, %(attempts)s)"""
+WORK = "SELECT work(%(consumer)s, %(payload)s, %(attempts)s);"
+COMPLETE = "SELECT webhook.complete_job(%(receipt)s);"
 FAIL = """
     SELECT webhook.fail_job(%(receipt)s, 'the bank is down', '10 ms');
     SELECT note('failed', %(consumer)s, %(event_id)s, %(attempts)s)"""
@@ -76,7 +75,7 @@ class Worker(Client):
                 return
 
     def _complete(self, job):
-        self.sql(self.begin() + COMPLETE, job)
+        self.sql(self.begin() + self.random.choice((WORK + COMPLETE, COMPLETE + WORK)), job)
         if self.random.random() < 0.02:
             self.sql("ROLLBACK")
             self.counts["rollbacks"] += 1

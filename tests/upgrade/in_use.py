@@ -1,10 +1,11 @@
-"""A ledger in use, made with the calls of 0.1.0 alone, so that every release can make it."""
+"""A ledger in use, made in a way that every release allows."""
 
 from dataclasses import dataclass
 
 from support.database import Database, raises
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import SECRET, call, deliver, event, take_key
 from support.jobs import claim, complete, ids, send, subscribe
+from support.releases import allow_no_work
 
 LEVELS = ("ingest", "work", "read", "admin")
 COLUMNS = """
@@ -24,6 +25,8 @@ class Used:
 def put_to_use(db, guards=True):
     db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
     db.sql("SELECT webhook.add_source('hub', 'github', %s)", SECRET)
+    allow_no_work(db)
+    allow_no_work(db, "hub")
     subscribe(db, "c")
     subscribe(db, "in_order", ordered=True)
     roles = {level: db.role(level).user for level in LEVELS}
@@ -31,7 +34,8 @@ def put_to_use(db, guards=True):
         send(db, event_id, created=1_700_000_000 + number)
     deliver(db, event("first", attempt=2))
     deliver(db, event("forged"), secret="whsec_other")
-    db.sql("SELECT webhook.once('a', 'k', 'f'), webhook.recover_event('hub', '{}', 'id')")
+    take_key(db, "a", "k", "f")
+    db.sql("SELECT webhook.recover_event('hub', '{}', 'id')")
     db.sql("INSERT INTO webhook._transmissions VALUES ('paypal', 't', 'digest')")
     running = []
     for consumer in ("c", "in_order"):
@@ -62,6 +66,7 @@ def rows(db, columns):
 def assert_it_carries_on(used, db, guards=True):
     """Each role goes on in `db` from where `put_to_use` stopped."""
     receiver, worker, reader, admin = (db.another(used.roles[level]) for level in LEVELS)
+    allow_no_work(admin)
     assert deliver(receiver, event("second", created=1_700_000_002)).outcome == "duplicate"
     with raises("WH200"):
         call(receiver, event("first"))

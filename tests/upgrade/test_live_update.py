@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from support.database import raises, wait_until
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event, take_key
 from support.jobs import send, states, subscribe
 from support.releases import RELEASES, UPDATE, create, version
 from upgrade.in_use import assert_it_carries_on
@@ -26,7 +26,7 @@ def test_nothing_is_lost_or_doubled(used, release, load):
 @pytest.mark.parametrize("ingest", [call, deliver])
 def test_a_subscription_made_with_the_update_misses_no_job(new_database, ingest):
     earlier = create(new_database(), RELEASES[-1])
-    earlier.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(earlier)
     app = earlier.role("ingest")
     send(app, "before")  # The backend now remembers that the source has no subscriber.
     with earlier.transaction():
@@ -45,7 +45,7 @@ def test_calls_that_began_in_the_old_code_end_well_or_can_be_made_again(used):
         lambda app: deliver(app, event("second", attempt=2)).reason == "body_differs",
         lambda app: deliver(app, event("x"), secret="whsec_other").reason == "bad_signature",
         lambda app: deliver(app, event("x"), "nowhere").reason == "unknown_source",
-        lambda app: app.one("SELECT webhook.once('a', 'new')"),
+        lambda app: take_key(app, "a", "new"),
         lambda app: app.one("INSERT INTO orders VALUES ('o9', true) RETURNING paid"),
         lambda app: app.one("SELECT webhook.complete_job(%s)", used.running[0].receipt),
     ]

@@ -83,7 +83,7 @@ def test_an_index_that_a_concurrent_build_left_invalid_is_refused(used):
 @native
 def test_what_the_first_release_left_behind_is_cleared(new_database):
     db = create(new_database(), "0.1.0")
-    add_stripe(db)
+    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
     subscribe(db)
     send(db, "a")
     fail(db, *claim(db), "it quotes the body")

@@ -10,6 +10,7 @@ import psycopg
 from support.database import wait_until
 from support.deliveries import SECRET, call, deliver, event, signature
 from support.jobs import claim, complete, subscribe
+from support.releases import confirm
 
 CREDIT = "INSERT INTO credits VALUES (%s, %s, %s)"
 CONSUMERS = {"any_order": False, "one_by_one": True}
@@ -91,6 +92,7 @@ class Traffic:
                 assert db.one("SELECT webhook.once('credit', %s)", event_id)
                 db.sql(CREDIT, "ingest", source, event_id)
                 self._ended.wait(self.work_seconds)
+                confirm(db)
 
         past_the_update(credit)
         self.sent.append((source, event_id))
