@@ -16,13 +16,11 @@ groups:
           summary: Source {{ $labels.source }} has accepted nothing for a day.
 
       - alert: WebhookSourceOnlyRejects
-        expr: |
-          time() - max without (reason) (webhook_last_rejected_timestamp_seconds{source!=""}) < 900
-          unless time() - webhook_last_accepted_timestamp_seconds < 3600
+        expr: webhook_source_only_rejects > 0
         for: 30m
         labels: {severity: page}
         annotations:
-          summary: Source {{ $labels.source }} keeps rejecting, and has accepted nothing for an hour.
+          summary: Source {{ $labels.source }} rejects or ignores its deliveries. Read the hints in webhook.rejected_deliveries.
 
       - alert: WebhookRealEventsRefused
         expr: |
@@ -37,6 +35,30 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Consumer {{ $labels.consumer }} has dead jobs. Read last_error in webhook.jobs.
+
+      - alert: WebhookJobsFailing
+        expr: webhook_consumer_failing_jobs > 0
+        labels: {severity: page}
+        annotations:
+          summary: Jobs of consumer {{ $labels.consumer }} keep failing. Read last_error in webhook.jobs, and after the fix call webhook.requeue_jobs().
+
+      - alert: WebhookJobsPostponed
+        expr: webhook_consumer_postponed_jobs > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Jobs of consumer {{ $labels.consumer }} still wait for something. Look for it with webhook.find().
+
+      - alert: WebhookEventsUnused
+        expr: webhook_source_unused > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Nothing acts on the events of source {{ $labels.source }}. Subscribe to them, then call webhook.enqueue_jobs().
+
+      - alert: WebhookSecretNeverMatched
+        expr: webhook_source_unmatched_secrets > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A secret of source {{ $labels.source }} has never matched. Compare it with the provider's, or retire it.
 
       - alert: WebhookConsumerLags
         expr: webhook_consumer_lag_seconds > 900

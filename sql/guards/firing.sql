@@ -66,25 +66,6 @@ BEGIN
 END
 $$;
 
--- Whether this transaction made a row that it has just changed. Subtransactions have later numbers.
-CREATE OR REPLACE FUNCTION webhook._is_own_row(made_by xid) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    ours bigint := pg_current_xact_id()::text;
-    later_by bigint := (made_by::text::bigint - ours) & 4294967295;
-BEGIN
-    IF later_by = 0 OR later_by > 2147483647 THEN
-        RETURN later_by = 0;
-    END IF;
-    BEGIN
-        RETURN pg_xact_status((ours + later_by)::text::xid8) = 'in progress';
-    EXCEPTION WHEN invalid_parameter_value THEN
-        -- A frozen row, from before the numbers went round.
-        RETURN false;
-    END;
-END
-$$;
-
 -- Its arguments are the guard's id and what became of the row: it arrives in only_when, leaves it,
 -- was held there and is being changed or deleted, or is the first of its partition.
 CREATE OR REPLACE FUNCTION webhook._guard_row() RETURNS trigger

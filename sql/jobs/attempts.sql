@@ -34,7 +34,8 @@ BEGIN
     END IF;
     UPDATE webhook._jobs j
     SET state = CASE WHEN retry_at IS NULL THEN 'dead' ELSE 'pending' END, next_attempt_at = retry_at,
-        finished_at = CASE WHEN retry_at IS NULL THEN clock END, token_sha256 = NULL, holds_object = NULL, last_error = left(error, 2000)
+        finished_at = CASE WHEN retry_at IS NULL THEN clock END, token_sha256 = NULL, holds_object = NULL, postponed_at = NULL,
+        last_error = left(error, 2000)
     WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer
     RETURNING * INTO job;
     IF job.followed THEN

@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW webhook.jobs AS
 SELECT consumer, source, event_id, state, attempts, last_error,
        CASE next_attempt_at WHEN 'infinity' THEN created_at ELSE next_attempt_at END AS next_attempt_at,
-       finished_at, object_id, created_at
+       finished_at, object_id, created_at, state = 'pending' AND postponed_at IS NOT NULL AS postponed
 FROM webhook._jobs;
 COMMENT ON VIEW webhook.jobs IS 'every job there has been: pending, running, done, dead or cancelled';
 
@@ -68,6 +68,16 @@ DECLARE
 BEGIN
     PERFORM webhook._check_rights(), webhook._check_consumer(consumer, source);
     FOR job IN
+        UPDATE webhook._jobs j SET next_attempt_at = clock
+        WHERE j.consumer = consumer COLLATE "C" AND (source IS NULL OR j.source = source COLLATE "C")
+          AND (event_id IS NULL OR j.event_id = event_id COLLATE "C")
+          AND j.state = 'pending' AND j.next_attempt_at > clock AND j.next_attempt_at < 'infinity'
+        RETURNING *
+    LOOP
+        requeued := requeued + 1;
+        PERFORM webhook._wake(webhook._subscription(job.consumer, job.source));
+    END LOOP;
+    FOR job IN
         SELECT * FROM webhook._jobs j
         WHERE j.consumer = consumer COLLATE "C" AND (source IS NULL OR j.source = source COLLATE "C")
           AND (event_id IS NULL OR j.event_id = event_id COLLATE "C") AND j.state = 'dead'
@@ -98,7 +108,7 @@ BEGIN
     RETURN requeued;
 END
 $$;
-COMMENT ON FUNCTION webhook.requeue_jobs IS 'gives dead jobs a fresh set of attempts; gives the count';
+COMMENT ON FUNCTION webhook.requeue_jobs IS 'gives dead jobs a fresh set of attempts, and makes waiting ones due now; gives the count';
 
 -- A pending job is cancelled only by its id, so that nobody cancels a backlog by accident.
 CREATE OR REPLACE FUNCTION webhook.cancel_jobs(consumer text, source text DEFAULT NULL, event_id text DEFAULT NULL)

@@ -91,6 +91,7 @@ END
 $$;
 
 -- For a pending job that a claim has come to: which job of its object may start, if any may.
+-- A postponed job has given up its place to those that are due before it, or are parked.
 CREATE OR REPLACE FUNCTION webhook._take_turn(
     job webhook._jobs, clock timestamptz, most int, OUT taken webhook._jobs, OUT parked int
 ) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -104,11 +105,12 @@ BEGIN
         (SELECT * FROM webhook._jobs o
          WHERE o.source = job.source AND o.consumer = job.consumer AND o.object_id = job.object_id
            AND isfinite(o.next_attempt_at) AND o.event_id <> job.event_id
+           AND (o.postponed_at IS NULL OR o.state = 'running' OR o.next_attempt_at <= job.next_attempt_at)
          ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1)
         UNION ALL
         (SELECT * FROM webhook._jobs o
          WHERE o.source = job.source AND o.consumer = job.consumer AND o.object_id = job.object_id
-           AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL
+           AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL AND o.postponed_at IS NULL
          ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1)
     LOOP
         has_company := has_company OR isfinite(other.next_attempt_at);
@@ -139,21 +141,26 @@ BEGIN
 END
 $$;
 
--- Unparks the first parked job of an object, once the job that they followed has finished or failed.
+-- Unparks the first parked job of an object, once the job that they followed has ended its attempt.
+-- Those that were postponed come last, since they may be waiting for one of the others.
 CREATE OR REPLACE FUNCTION webhook._pass_turn(source text, consumer text, object_id text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET enable_incremental_sort = off AS $$
 #variable_conflict use_variable
 DECLARE
     next webhook._jobs;
+    or_postponed boolean;
 BEGIN
-    SELECT * INTO next FROM webhook._jobs o
-    WHERE o.source = source COLLATE "C" AND o.consumer = consumer COLLATE "C" AND o.object_id = object_id COLLATE "C"
-      AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL
-    ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1 FOR NO KEY UPDATE;
-    IF FOUND THEN
-        PERFORM webhook._mark_followed(next), webhook._wake(webhook._subscription(consumer, source));
-    END IF;
+    FOREACH or_postponed IN ARRAY '{false, true}'::boolean[] LOOP
+        SELECT * INTO next FROM webhook._jobs o
+        WHERE o.source = source COLLATE "C" AND o.consumer = consumer COLLATE "C" AND o.object_id = object_id COLLATE "C"
+          AND NOT isfinite(o.next_attempt_at) AND o.next_attempt_at IS NOT NULL AND (or_postponed OR o.postponed_at IS NULL)
+        ORDER BY o.state DESC, o.event_at, o.created_at, o.event_id LIMIT 1 FOR NO KEY UPDATE;
+        IF FOUND THEN
+            PERFORM webhook._mark_followed(next), webhook._wake(webhook._subscription(consumer, source));
+            RETURN;
+        END IF;
+    END LOOP;
 END
 $$;
 

@@ -9,6 +9,7 @@ BEGIN
     WHEN 'stale' THEN ARRAY['timestamp_out_of_range', 'The signature is good, but its time is %s s in the %s and tolerance_seconds is %s. %s']
     WHEN 'unknown_source' THEN ARRAY['unknown_source',
         'No source has this name. Check its spelling and case, or create it with webhook.add_source().']
+    WHEN 'local_source' THEN ARRAY['unknown_source', 'This source takes no deliveries, only events from webhook.emit().']
     WHEN 'source_paused' THEN ARRAY['source_paused',
         'The source is paused, and its provider should try again later. Resume it with '
         'webhook.alter_source(source, ''{"paused": false}'').']

@@ -27,6 +27,19 @@ BEGIN
 END
 $$;
 
+-- As text. Its stored size is checked first, since that costs nothing.
+CREATE OR REPLACE FUNCTION webhook._json_text(what text, value jsonb, max_bytes int) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF pg_column_size(value) > 8::bigint * max_bytes + 64 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s is too long', what), DETAIL = format('The limit is %s bytes.', max_bytes),
+            HINT = 'Keep it in a table of your own, and pass its id.';
+    END IF;
+    RETURN webhook._sized(what, value::text, max_bytes);
+END
+$$;
+
 -- The name of a new source or consumer.
 CREATE OR REPLACE FUNCTION webhook._name(what text, value text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -97,5 +110,24 @@ EXCEPTION WHEN invalid_transaction_termination THEN
                 ' Inside a test''s transaction, do what it does: SELECT webhook.complete_job(j.receipt), your_handler(j) '
                 'FROM webhook.claim_jobs(consumer, 1000) j.' ELSE '' END;
     END IF;
+END
+$$;
+
+-- Whether this transaction made a row that it can see. Subtransactions have later numbers.
+CREATE OR REPLACE FUNCTION webhook._is_own_row(made_by xid) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ours bigint := pg_current_xact_id()::text;
+    later_by bigint := (made_by::text::bigint - ours) & 4294967295;
+BEGIN
+    IF later_by = 0 OR later_by > 2147483647 THEN
+        RETURN later_by = 0;
+    END IF;
+    BEGIN
+        RETURN pg_xact_status((ours + later_by)::text::xid8) = 'in progress';
+    EXCEPTION WHEN invalid_parameter_value THEN
+        -- A frozen row, from before the numbers went round.
+        RETURN false;
+    END;
 END
 $$;

@@ -13,6 +13,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF settings IS NULL THEN
         RETURN webhook._refusal('unknown_source');
+    ELSIF settings -> 'definition' ? 'local' THEN
+        RETURN webhook._refusal('local_source');
     ELSIF settings @> '{"options": {"paused": true}}' THEN
         RETURN webhook._refusal('source_paused');
     ELSIF settings -> 'definition' ? 'account' AND NOT settings -> 'options' ? 'accounts' THEN

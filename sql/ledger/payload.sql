@@ -37,3 +37,9 @@ CREATE OR REPLACE FUNCTION webhook._path(pointer text) RETURNS text[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT replace(replace(token, '~1', '/'), '~0', '~') FROM unnest((string_to_array(pointer, '/'))[2:]) token)
 $$;
+
+-- One part of an id whose parts are joined by colons.
+CREATE OR REPLACE FUNCTION webhook._escape_part(part text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT pg_catalog.replace(pg_catalog.replace(part, E'\\', E'\\\\'), ':', E'\\' OPERATOR(pg_catalog.||) ':')
+$$;

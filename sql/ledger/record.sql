@@ -84,7 +84,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source text := settings ->> 'source';
     clock timestamptz := clock_timestamp();
-    origin text := CASE entry WHEN 'recovery' THEN 'recovered' ELSE 'webhook' END;
+    origin text := CASE entry WHEN 'recovery' THEN 'recovered' WHEN 'emit' THEN 'local' ELSE 'webhook' END;
     digest_is_new boolean;
     known_id text COLLATE "C";
     repeat text;

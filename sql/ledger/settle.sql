@@ -53,7 +53,7 @@ BEGIN
     IF event.cause IS NOT NULL THEN
         verdict := webhook._rejection(event, settings, raw, sig);
         -- Made-up names share one count, so that they cannot grow the table.
-        PERFORM webhook._count(coalesce(source, ''), verdict.reason, event.secret_id),
+        PERFORM webhook._count(CASE verdict.reason WHEN 'unknown_source' THEN '' ELSE source END, verdict.reason, event.secret_id),
                 webhook._keep_rejected(entry, settings, raw, sig, event.cause, verdict);
         RETURN ARRAY[verdict];
     END IF;

@@ -167,3 +167,20 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION webhook.alter_source IS 'merges options into a source; null unsets one';
+
+CREATE OR REPLACE FUNCTION webhook.bookmark(source text, name text, place jsonb DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM webhook._check_rights();
+    PERFORM webhook._source_in_use(source), webhook._name('name', name);
+    IF place IS NULL THEN
+        SELECT b.place INTO place FROM webhook._bookmarks b WHERE b.source = source COLLATE "C" AND b.name = name COLLATE "C";
+    ELSE
+        PERFORM webhook._json_text('place', place, 8192);
+        INSERT INTO webhook._bookmarks VALUES (source, name, place) ON CONFLICT ON CONSTRAINT _bookmarks_pkey DO UPDATE SET place = excluded.place;
+    END IF;
+    RETURN place;
+END
+$$;
+COMMENT ON FUNCTION webhook.bookmark IS 'keeps a reconciler''s place in a source; without a place, gives the one that is kept';

@@ -107,7 +107,7 @@ BEGIN
                 format('Every delivery gets 503. List your own values of %s with webhook.alter_source(), then call webhook.retry_rejected().',
                        endpoint #>> '{definition, account}');
         END IF;
-        IF NOT usable THEN
+        IF NOT usable AND NOT endpoint -> 'definition' ? 'local' THEN
             RETURN QUERY SELECT 'error', format('source "%s" has no usable secret', source.source),
                 'Every delivery gets 503. Add one with webhook.add_secret().';
         END IF;
@@ -134,7 +134,7 @@ BEGIN
     SELECT * FROM webhook._doctor_server() UNION ALL SELECT * FROM webhook._doctor_rights()
     UNION ALL SELECT * FROM webhook._doctor_secrets() UNION ALL SELECT * FROM webhook._doctor_sources()
     UNION ALL SELECT * FROM webhook._doctor_queue() UNION ALL SELECT * FROM webhook._doctor_snapshots()
-    UNION ALL SELECT * FROM webhook._doctor_guards()
+    UNION ALL SELECT * FROM webhook._doctor_guards() UNION ALL SELECT 'warning', s.problem, s.hint FROM webhook._symptoms() s
     ORDER BY 1, 2;
 END
 $$;

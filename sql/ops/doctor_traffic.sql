@@ -4,35 +4,11 @@ CREATE OR REPLACE FUNCTION webhook._doctor_sources() RETURNS SETOF webhook._find
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     RETURN QUERY
-    WITH seen AS MATERIALIZED (
-        SELECT s.source, s.provider, s.created_at, s.options @> '{"paused": true}' AS paused,
-               s.options @> '{"confirm": true}' AS works_inline, h.last_accepted_at, h.accepted_24h,
-               s.source IN (SELECT u.source FROM webhook._subscriptions u)
-               OR EXISTS (SELECT 1 FROM webhook._subscriptions u WHERE u.source = '') AS is_subscribed
-        FROM webhook._sources s JOIN webhook.health h USING (source)
-    ), refused AS MATERIALIZED (
-        SELECT r.source, r.reason, r.count, r.last_at FROM webhook.rejections r
-        WHERE r.hour >= webhook._day_start() AND r.reason <> 'source_paused'
-    )
     SELECT 'warning',
            format(CASE WHEN paused THEN 'source "%s" is paused' ELSE 'source "%s" has been silent for over a day' END, source) COLLATE "default",
            CASE WHEN paused THEN 'Its provider will give up. Resume it with webhook.alter_source(), or call webhook.remove_source().'
                 ELSE 'Check webhook.rejections and the provider''s delivery log.' END
-    FROM seen WHERE paused OR coalesce(last_accepted_at, created_at) < now() - interval '1 day'
-    UNION ALL
-    -- A stranger's stray request to a source that works is no finding.
-    SELECT 'warning',
-           format('source "%s" only rejects: %s', s.source, string_agg(DISTINCT r.reason, ', ')),
-           'Its secret, its certificate or its receiver has probably changed. See webhook.rejections, and the hint that the receiver logs.'
-    FROM seen s JOIN refused r ON r.source = s.source AND r.last_at > coalesce(s.last_accepted_at, '-infinity')
-    WHERE NOT s.paused GROUP BY s.source, s.accepted_24h, s.last_accepted_at
-    HAVING sum(r.count) > 2 * s.accepted_24h OR sum(r.count) >= 10 AND s.last_accepted_at < now() - interval '1 hour'
-    UNION ALL
-    SELECT 'warning', format('the events of source "%s" make no jobs, while those of other %s sources do', source, provider),
-           'Subscribe its consumers, or every source at once with webhook.subscribe(consumer, NULL). Then call webhook.enqueue_jobs().'
-    FROM seen
-    WHERE accepted_24h > 0 AND NOT is_subscribed
-      AND (provider, works_inline) IN (SELECT provider, works_inline FROM seen WHERE is_subscribed);
+    FROM webhook._source_states() WHERE paused OR NOT is_local AND coalesce(last_accepted_at, created_at) < now() - interval '1 day';
 
     RETURN QUERY
     SELECT 'warning', format('source "%s" has %s deliveries that wait for a certificate', source, count(*)) COLLATE "default",

@@ -89,3 +89,14 @@ WHERE kind NOT IN ('accepted', 'duplicate', 'dropped') AND hour > statement_time
 GROUP BY _tallies.source, hour, kind;
 COMMENT ON VIEW webhook.rejections IS
     'committed rejections by hour for the last week; source is NULL for unknown names';
+
+CREATE OR REPLACE VIEW webhook.traffic AS
+SELECT source, hour, sum(accepted)::bigint AS accepted, sum(duplicates)::bigint AS duplicates, sum(rejected)::bigint AS rejected
+FROM (SELECT source, date_bin('1 hour', received_at, 'epoch'), count(*), 0, 0 FROM webhook.events
+      WHERE origin <> 'legacy' AND received_at >= webhook._day_start() GROUP BY 1, 2
+      UNION ALL
+      SELECT source, hour, 0, CASE kind WHEN 'duplicate' THEN calls ELSE 0 END, CASE kind WHEN 'duplicate' THEN 0 ELSE calls END
+      FROM webhook._tallies WHERE hour >= webhook._day_start() AND source <> '' AND kind NOT IN ('accepted', 'dropped')
+     ) counts (source, hour, accepted, duplicates, rejected)
+GROUP BY source, hour;
+COMMENT ON VIEW webhook.traffic IS 'for each source: committed verdicts in each hour of the last day that had any';

@@ -48,6 +48,12 @@ BEGIN
         ) m (name, help, value);
     END LOOP;
 
+    RETURN QUERY
+    SELECT s.gauge, 'Present only while webhook.doctor() reports it.',
+           concat_ws(',', webhook._label('source', s.source), CASE WHEN s.consumer IS NOT NULL THEN webhook._label('consumer', s.consumer) END),
+           s.count::numeric
+    FROM webhook._symptoms() s;
+
     RETURN QUERY SELECT 'doctor_findings', 'What webhook.doctor() finds.', webhook._label('severity', level), count(d.severity)::numeric
     FROM unnest('{error, warning}'::text[]) level LEFT JOIN webhook.doctor() d ON d.severity = level GROUP BY level;
 END

@@ -31,7 +31,8 @@ BEGIN
     END IF;
     cutoff := clock_timestamp() - older_than;
     IF source IS NULL THEN
-        sources := ARRAY(SELECT s.source FROM webhook._sources s ORDER BY 1);
+        -- The empty name stands for the results of remember(), which have no source.
+        sources := array_append(ARRAY(SELECT s.source FROM webhook._sources s ORDER BY 1), '');
     ELSE
         sources := ARRAY[(webhook._source(source)).source];
     END IF;
@@ -49,6 +50,12 @@ DECLARE
 BEGIN
     PERFORM webhook._check_rights();
     PERFORM webhook._needs_read_committed('purging');
+    IF source = '' THEN
+        SELECT max(page.created_at) INTO reached
+        FROM (SELECT r.created_at FROM webhook._results r WHERE r.created_at < cutoff ORDER BY 1 LIMIT 1000) page;
+        DELETE FROM webhook._results r WHERE r.created_at <= reached;
+        RETURN;
+    END IF;
     SELECT * INTO reached, event_ids FROM webhook._next_events(source, reached, cutoff);
     FOREACH id IN ARRAY event_ids LOOP
         -- An event that is locked is about to get a job or a variant. The next purge will see to it.
@@ -88,7 +95,7 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE webhook.purge_bodies IS
-    'clears old bodies, variants and job errors that no job needs, in committed batches';
+    'clears old bodies, variants and job errors that no job needs, and old results, in committed batches';
 
 CREATE OR REPLACE FUNCTION webhook.erase_body(source text, event_id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -53,6 +53,7 @@ BEGIN
                   CASE WHEN j.next_attempt_at = 'infinity' THEN ', waiting for its object or for a pause to end'
                        WHEN j.state = 'running' THEN ', leased until ' || j.next_attempt_at::text
                        ELSE ', due at ' || j.next_attempt_at::text END,
+                  CASE WHEN j.state = 'pending' THEN ', postponed since ' || j.postponed_at::text END,
                   ', last error: ' || j.last_error) COLLATE "default"
     FROM webhook._jobs j WHERE j.source = name AND j.event_id = id;
 

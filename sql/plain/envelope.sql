@@ -6,9 +6,6 @@
 CREATE OR REPLACE FUNCTION webhook._listed(value jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN coalesce(value -> 'join', '[]' || value, '[]');
 
-CREATE OR REPLACE FUNCTION webhook._escape_part(part text) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN replace(replace(part, $$\$$, $$\\$$), ':', $$\$$ || ':');
-
 -- The first choice that the delivery has, with a join's parts between dots.
 CREATE OR REPLACE FUNCTION webhook._read_field(field jsonb, doc json, names text[], members json[], headers jsonb, event_type text)
 RETURNS text

@@ -43,7 +43,10 @@ DECLARE
     flaw text := (webhook._read_secret(endpoint, secret, path)).flaw;
     told record;
 BEGIN
-    IF flaw IS NULL THEN
+    IF endpoint -> 'definition' ? 'local' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'provider "local" has no secret and no deliveries', HINT = 'Its events come from webhook.emit().';
+    ELSIF flaw IS NULL THEN
         RETURN;
     END IF;
     told := webhook._explain_flaw(endpoint -> 'definition', flaw);

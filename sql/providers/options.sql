@@ -113,7 +113,7 @@ BEGIN
                 HINT = format('Give %s.', webhook._option_expects(name, given -> name));
         END IF;
     END LOOP;
-    FOREACH name IN ARRAY needed || CASE WHEN purpose IN ('add', 'alter') AND NOT definition ? 'id' THEN '{event_id}'::text[] END
+    FOREACH name IN ARRAY needed || CASE WHEN purpose IN ('add', 'alter') AND NOT definition ?| '{id, local}' THEN '{event_id}'::text[] END
                                  || CASE WHEN purpose = 'add' AND definition ? 'account' THEN '{accounts}'::text[] END LOOP
         CONTINUE WHEN given ? name;
         RAISE invalid_parameter_value USING

@@ -19,7 +19,7 @@ CREATE INDEX events_with_bodies ON webhook.events (source, received_at) WHERE ra
 COMMENT ON TABLE webhook.events IS 'the ledger: one row for each event, kept for good';
 COMMENT ON COLUMN webhook.events.object_id IS 'what the event is about, such as a payment';
 COMMENT ON COLUMN webhook.events.occurred_at IS 'the time that the provider gave';
-COMMENT ON COLUMN webhook.events.origin IS 'webhook, recovered or legacy';
+COMMENT ON COLUMN webhook.events.origin IS 'webhook, recovered, local or legacy';
 COMMENT ON COLUMN webhook.events.secret_id IS 'the secret that verified it';
 COMMENT ON COLUMN webhook.events.raw IS 'the exact bytes; NULL if legacy, purged or erased';
 

@@ -6,15 +6,20 @@ from support.database import raises
 from support.deliveries import SECRET, deliver, event
 from support.editions import EDITION, install, installer
 
-EVERYONE = {"verify_webhook", "inspect_delivery", "sign_delivery", "payload", "version"}
-ONCE = {"once", "idempotency_key"}
-HEADERS = {"event_headers"}
+EVERYONE = {
+    "verify_webhook",
+    "inspect_delivery",
+    "sign_delivery",
+    "payload",
+    "fingerprint",
+    "version",
+}
+ONCE = {"once", "idempotency_key", "confirm"}
+JOBS = {"claim_jobs", "complete_job", "fail_job", "postpone_job", "extend_lease", "run_jobs"}
 CALLS = {
-    "ingest": {"ingest_event", "try_ingest_event", "receive", "confirm"} | ONCE,
-    "work": {"claim_jobs", "complete_job", "fail_job", "extend_lease", "run_jobs", "confirm"}
-    | ONCE
-    | HEADERS,
-    "read": {"trace", "metrics"} | HEADERS,
+    "ingest": {"ingest_event", "try_ingest_event", "receive"} | ONCE,
+    "work": {"emit", "remember", "recall", "event_headers"} | JOBS | ONCE,
+    "read": {"trace", "find", "doctor", "metrics", "event_headers"},
 }
 OWNER_ONLY = {"grant_access", "revoke_access", "distribute", "reset"}
 ROUTINES = """SELECT proname FROM pg_proc WHERE pronamespace = 'webhook'::regnamespace
@@ -36,7 +41,8 @@ def test_each_level_has_its_own_rights_and_no_more(db, level):
     deliver(db, event("evt_1"))
     readable = set(role.column(RELATIONS, "SELECT"))
     public = {name for name in db.column(RELATIONS, "SELECT") if name[0] != "_"} - {"drop_guard"}
-    assert readable == (public if level in ("read", "admin") else {"providers"})
+    expected = {"read": public, "admin": public, "work": {"providers", "subscriptions"}}
+    assert readable == expected.get(level, {"providers"})
     for name in readable:
         assert SECRET not in str(role.sql(f"SELECT * FROM webhook.{name}"))
 

@@ -6,7 +6,7 @@ from providers.keys import Certificate
 from support.cluster import Cluster
 from support.deliveries import SECRET, add_stripe, deliver, event
 from support.filled import fill
-from support.jobs import send, subscribe
+from support.jobs import claim, fail, send, subscribe
 
 OLD = "now() - interval '2 days'"
 # What goes wrong, and the severity and some words of the one finding that it must cause.
@@ -42,6 +42,30 @@ FAULTS = [
     ("""SELECT webhook.alter_source('stripe', '{"paused": true}')""", "warning", "is paused"),
     ("SELECT webhook.fail_job(receipt, '') FROM webhook.claim_jobs('c')", "warning", "1 dead jobs"),
     (f"UPDATE webhook._jobs SET next_attempt_at = {OLD}", "warning", "1 jobs waiting"),
+    (
+        f"UPDATE webhook._jobs SET attempts = 1, first_attempt_at = {OLD}",
+        "warning",
+        "been failing for over 15 minutes",
+    ),
+    (f"UPDATE webhook._jobs SET postponed_at = {OLD}", "warning", "been postponed for over"),
+    (
+        """SELECT webhook.add_secret('stripe', 'whsec_mistyped');
+           UPDATE webhook._secrets SET created_at = now() - interval '8 days'""",
+        "warning",
+        'source "stripe" has never matched',
+    ),
+    (
+        """SELECT webhook.add_source('idle', 'hmac', 's', '{"confirm": false}');
+           SELECT webhook.recover_event('idle', '{}', 'a')""",
+        "warning",
+        '"idle" records events on which nothing acts',
+    ),
+    (
+        """SELECT webhook.add_source('typo', 'hmac', 's'), webhook.subscribe('c', 'typo', '{piad}');
+           SELECT webhook.recover_event('typo', '{}', 'a', 'paid')""",
+        "warning",
+        '"typo" records events on which nothing acts',
+    ),
     ("CREATE ROLE backup IN ROLE pg_read_all_data", "warning", "backup can read stored secrets"),
     ("CREATE ROLE loader IN ROLE pg_write_all_data", "warning", "loader can write the ledger"),
 ]
@@ -71,7 +95,43 @@ def findings(db):
 
 
 def test_a_good_install_has_no_finding(durable):
-    assert findings(durable.role("admin")) == []
+    assert findings(durable.role("read")) == []
+
+
+def test_a_busy_and_healthy_ledger_stays_silent(durable):
+    with durable.conn.transaction(force_rollback=True):
+        subscribe(durable, event_types=["payment_intent.*"])
+        send(durable, "b")
+        failed, postponed = claim(durable)
+        fail(durable, failed, retry_in=None)
+        durable.sql("SELECT webhook.postpone_job(%s, '1 hour')", postponed.receipt)
+        deliver(durable, event("unwanted", "customer.updated"))
+        deliver(durable, event("stray"), secret="whsec_wrong")
+        deliver(durable, b'{"id": "test", "livemode": false}')
+        durable.sql(
+            f"""SELECT webhook.add_secret('stripe', 'whsec_just_added');
+                SELECT webhook.add_source('inline', 'hmac', 's');
+                SELECT webhook.add_source('app', 'local');
+                SELECT webhook.recover_event('inline', '{{}}', 'a');
+                UPDATE webhook._sources SET created_at = {OLD}"""
+        )
+        assert findings(durable) == []
+
+
+def test_a_source_that_has_only_ignored_deliveries_for_an_hour_is_found(db):
+    db.sql(
+        """INSERT INTO webhook.events (source, event_id, received_at, origin)
+           SELECT 'stripe', n, now() - interval '3 hours', 'recovered'
+           FROM generate_series(1, 9) n"""
+    )
+    deliver(db, b'{"id": "test", "livemode": false}')
+    assert warnings(db, "rejects") == []
+    db.sql(
+        """UPDATE webhook._tallies
+           SET hour = hour - interval '1 hour', last_at = last_at - interval '1 hour', ring = -1"""
+    )
+    deliver(db, b'{"id": "test", "livemode": false}')
+    assert warnings(db, "rejects") == ['source "stripe" only rejects: test_event']
 
 
 @pytest.mark.parametrize(("fault", "severity", "words"), CASES)

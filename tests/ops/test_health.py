@@ -165,3 +165,13 @@ class TestOneServer:
                     assert reader.sql(query) == db.sql(query) != []
                 with raises("25006"):
                     call(reader, event("a"))
+
+
+def test_traffic_has_each_hours_counts(db):
+    for event_id in "aab":
+        deliver(db, event(event_id))
+    for source in ("stripe", "unknown"):
+        deliver(db, event("c"), source, "whsec_wrong")
+    query = """SELECT source, sum(accepted), sum(duplicates), sum(rejected) FROM webhook.traffic
+               WHERE hour > now() - interval '2 hours' GROUP BY 1"""
+    assert db.role("read").row(query) == ("stripe", 2, 1, 1)

@@ -87,5 +87,18 @@ def test_each_alert_fires_for_its_fault_and_not_before(db, tmp_path):
         """INSERT INTO webhook.events (source, event_id, received_at, origin)
            VALUES ('old', 'a', now() - '2 days'::interval, 'recovered')"""
     )
+    add_stripe(db, "busy")
+    subscribe(db, "slow", "busy")
+    for event_id in ("failing", "postponed"):
+        deliver(db, event(event_id), "busy")
+    db.sql(
+        """UPDATE webhook._jobs SET attempts = 1, first_attempt_at = '2001-01-01'
+           WHERE event_id = 'failing';
+           UPDATE webhook._jobs SET postponed_at = '2001-01-01' WHERE event_id = 'postponed';
+           SELECT webhook.add_secret('busy', 'whsec_mistyped');
+           UPDATE webhook._secrets SET created_at = '2001-01-01'"""
+    )
+    add_stripe(db, "unused")
+    deliver(db, event("a"), "unused")
     every = set(re.findall(r"alert: Webhook(\w+)", RULES.read_text()))
     assert firing(db, tmp_path) == every - {"MetricsMissing"}

@@ -49,6 +49,11 @@ def fill(db):
            SELECT webhook.replay_jobs('again', 'acme', '-infinity'),
                   webhook.add_source('gone', 'hmac', 's', '{"paused": true}')"""
     )
+    db.sql(
+        """SELECT webhook.add_source('app', 'local'), webhook.subscribe('c', 'app');
+           SELECT webhook.emit('app', 'due', 'k'), webhook.bookmark('hub', 'reconcile', '1');
+           SELECT webhook.once('a', 'answered'); SELECT webhook.remember('a', 'answered', '[1]')"""
+    )
     db.sql("CALL webhook.remove_source('gone')")
     db.sql("INSERT INTO webhook._transmissions VALUES ('paypal', 't', 'digest')")
     db.sql(
