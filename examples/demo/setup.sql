@@ -1,5 +1,5 @@
 CREATE EXTENSION webhook_ledger;
-SELECT webhook.add_source('stripe', 'stripe', :'secret', '{"confirm": true}');
+SELECT webhook.add_source('stripe', 'stripe', :'secret');
 
 CREATE TABLE wallet AS SELECT 0::bigint AS cents, 0 AS credits;
 

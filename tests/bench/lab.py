@@ -8,6 +8,7 @@ from bench import events
 from bench.measure import timed
 from support.cluster import Cluster
 from support.database import wait_until
+from support.deliveries import NO_WORK
 from support.editions import EDITION
 
 SETTINGS = {
@@ -67,7 +68,8 @@ class Ledger:
         db.sql(
             "INSERT INTO endpoint_secrets SELECT s, secret_of(s) FROM unnest(%s::text[]) s", names
         )
-        db.sql("SELECT webhook.add_source(source, 'stripe', secret) FROM endpoint_secrets")
+        add = "SELECT webhook.add_source(source, 'stripe', secret, %s) FROM endpoint_secrets"
+        db.sql(add, NO_WORK)
         db.sql("ANALYZE")
 
     def use(self, bodies):

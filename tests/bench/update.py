@@ -5,7 +5,7 @@ from itertools import count
 
 from bench.lab import batches
 from bench.measure import Sampler, timed
-from support.deliveries import SECRET, deliver, event
+from support.deliveries import add_stripe, deliver, event
 from support.releases import RELEASES, UPDATE, early_indexes, is_installed
 
 # Straight into the tables, which is many times faster than ingest and leaves the same rows.
@@ -49,14 +49,14 @@ def update(lab, report):
 
     # Rolled back, so that the same ledger can be updated again.
     measure(f"Update of {rows:,} events from {release}", "BEGIN", UPDATE, "ROLLBACK")
-    indexes = early_indexes(db)
-    measure(f"Building its {len(indexes)} indexes concurrently", *indexes)
-    measure("Update after that", UPDATE)
+    if indexes := early_indexes(db):
+        measure(f"Building its {len(indexes)} indexes concurrently", *indexes)
+        measure("Update after that", UPDATE)
 
 
 def _fill(lab, db, release, rows):
     db.sql(f"CREATE EXTENSION webhook_ledger VERSION '{release}'")
-    db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(db)
     db.sql("SELECT webhook.subscribe('worker', 'stripe')")
     db.sql("CREATE TABLE bodies (n int PRIMARY KEY, raw bytea)")
     db.sql("ALTER TABLE bodies ALTER raw SET STORAGE PLAIN")

@@ -6,7 +6,7 @@ import pytest
 
 from support.cluster import BIN, Cluster
 from support.database import raises, wait_until
-from support.deliveries import SECRET, deliver, event, signature
+from support.deliveries import SECRET, add_stripe, deliver, event, signature
 from support.editions import EDITION, install
 from support.jobs import claim, complete, fail, send, states, subscribe
 from support.pages import ROOT, blocks, run, run_page
@@ -30,6 +30,8 @@ def test_first_use(new_database):
         run(db.another("app"), request)
     with raises("WH400"):
         run(db.another("app"), request, [event("evt_2"), signature(b"another body")])
+    twin = event("evt_twin")
+    run(db.another("app"), request, [twin, signature(twin)])
     assert db.one("SELECT balance FROM wallets") == 25
 
 
@@ -55,8 +57,7 @@ def test_operations(db):
 
 
 def test_the_runbook(db):
-    db.sql("""SELECT webhook.alter_source('stripe', '{"keep_rejected": 10}')""")
-    db.sql("SELECT webhook.add_source('tenant_7', 'stripe', %s)", SECRET)
+    add_stripe(db, "tenant_7")
     subscribe(db, "billing", None, max_attempts=1)
     send(db, "evt_done", "evt_dead")
     done, dead = claim(db, consumer="billing")
@@ -98,13 +99,13 @@ def test_acting_once_with_pg_cron():
         cluster.configure(dict(re.findall(r"(\S+) = '(.*)'", ini)) | {"cron.host": cluster.dir})
         cluster.crash()
         with cluster.ledger("shop") as db:
-            db.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+            add_stripe(db)
             for event_id, payment in {"evt_1": "pi_1", "evt_2": "pi_2", "evt_3": "pi_2"}.items():
                 deliver(db, event(event_id, id=payment, customer="cus_1", amount=2500))
             run_page(db, page)
             ended = "SELECT status FROM cron.job_run_details WHERE end_time IS NOT NULL LIMIT 1"
             assert wait_until(lambda: db.column(ended), seconds=180) == ["succeeded"]
-            assert db.column("SELECT state FROM webhook.jobs") == ["done"] * 3
+            assert list(states(db, "billing").values()) == ["done"] * 3
             assert db.one("SELECT balance FROM wallets") == 5000
 
 

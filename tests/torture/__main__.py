@@ -20,6 +20,7 @@ SUMMARY = {
     "carelessness": ["autocommits", "swallowed errors", "stray queries", "refused commits"],
     "lone keys": ["refused keys"],
     "ordered jobs": ["pauses", "current claims", "tied claims", "stale claims"],
+    "emitted steps": ["chains", "killed workers", "repeated calls"],
     "server faults": ["killed backends", "immediate stops", "failovers"],
     "errors met": ["broken connections", "serialization failures", "deadlocks", "stale receipts"],
 }
@@ -58,9 +59,7 @@ def main():
     print(f"torture ({', '.join([f'{EDITION} edition', *modes, f'seed {options.seed}'])})")
     for heading, names in SUMMARY.items():
         # That control books every payment in its receiver.
-        if not (
-            options.naive and heading in ("payments", "carelessness", "lone keys", "ordered jobs")
-        ):
+        if not options.naive or heading == "sent" or heading.endswith(("faults", "met")):
             print(f"  {heading + ':':17}" + ", ".join(f"{counts[n]:,} {n}" for n in names))
     wrongs = {rule: len(offenders) for rule, offenders in verdict.items()}
     wrongs["forgeries let in"] = counts["forgeries let in"]

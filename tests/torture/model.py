@@ -27,7 +27,7 @@ def _judge_events(db, plan, acknowledged, ledger):
     kept, foreign = Counter(), []
     in_time = set()
     for source, event_id, raw in db.conn.cursor().stream(
-        f"SELECT source, event_id, raw FROM {ledger}"
+        f"SELECT source, event_id, raw FROM {ledger} WHERE source <> 'app'"
     ):
         event, sent = expected.get((source, event_id)), json.loads(raw)["sent"]
         if not event or raw != event.body(sent):

@@ -6,9 +6,11 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 from torture import model, order
 from torture.careless import CarelessReceiver
+from torture.chains import REQUESTS_PER_CHAIN, Agent, Courier, Provider
 from torture.client import Board
 from torture.plan import Plan
 from torture.receiver import TICK_NS, Receiver
@@ -31,8 +33,13 @@ def run(options):
     workers = [
         Worker(n, options.seed, board) for n in range(0 if options.naive else options.workers)
     ]
-    clients = receivers + workers
+    chains = 0 if options.naive else len(plan.requests) // REQUESTS_PER_CHAIN
     with ExitStack() as stack:
+        provider = Provider(stack.enter_context(TemporaryDirectory()))
+        if chains:
+            receivers.append(Agent(100, options.seed, board, chains))
+            workers += [Courier(n, options.seed, board, provider) for n in (101, 102)]
+        clients = receivers + workers
         site = Site(
             options.seed,
             board,
@@ -61,7 +68,8 @@ def run(options):
         verdict = model.judge(site.db, plan, ticks, ledger)
         turns = site.db.sql("SELECT * FROM turns ORDER BY step")
         if workers:
-            verdict |= order.judge(turns, plan, acknowledged)
+            verdict |= order.judge(turns, plan, acknowledged) | provider.judge(chains)
+        site.counts["repeated calls"] = provider.repeats.stat().st_size
 
     counts = sum((client.counts for client in clients), site.counts)
     counts.update(Counter(f"by {payment.way}" for payment in plan.payments))

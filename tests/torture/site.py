@@ -94,6 +94,8 @@ class Site:
         for consumer in CONSUMERS:
             self._subscribe(consumer)
         self._add_secrets(0)
+        self._manage("add_source('app', 'local')")
+        self._manage("subscribe('steps', 'app')")
 
     def _subscribe(self, consumer):
         types = list(EVENT_TYPES[CONSUMERS[consumer]])

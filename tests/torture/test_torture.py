@@ -8,11 +8,13 @@ from collections import namedtuple
 import pytest
 
 from torture import model, order
+from torture.chains import Provider
 from torture.plan import ORDERED, WALLETS, Event, Payment, Plan
 
 FAULTS = ["duplicates", "reordered events", "forgeries", "secret rotations", "rollbacks"]
 FAULTS += ["failed jobs", "stalled jobs", "killed backends", "broken connections"]
 FAULTS += ["autocommits", "swallowed errors", "stray queries", "refused commits", "refused keys"]
+FAULTS += ["chains", "killed workers", "repeated calls"]
 FAULTS += ["pauses", "current claims", "tied claims", "stale claims"]
 
 
@@ -31,6 +33,7 @@ def test_nothing_is_lost_or_doubled(flags):
     status, counts = torture(*flags)
     assert status == 0
     assert counts["lost events"] == counts["lost payments"] == counts["doubled payments"] == 0
+    assert counts["lost steps"] == counts["doubled steps"] == 0
     assert [counts[rule] for rule in order.RULES] == [0, 0, 0, 0]
     assert (counts["deliveries"], counts["immediate stops"]) == (4000, 2)
     assert counts["failovers"] == (2 if "--failover" in flags else 0)
@@ -77,6 +80,14 @@ def test_the_model_is_not_fooled_by_a_late_duplicate(bare):
     assert verdict["lost events"] == [missing.id, replaced.id, altered.id]
     assert verdict["forged or altered events"] == [altered.id]
     assert (verdict["lost payments"], verdict["doubled payments"]) == ([0], [2])
+
+
+@pytest.mark.once
+def test_the_provider_notices_a_lost_step_and_a_changed_key(tmp_path):
+    provider = Provider(tmp_path)
+    for key, request in [("a", "hold 0"), ("a", "hold 0"), ("b", "charge 0"), ("c", "charge 0")]:
+        provider.call(key, request)
+    assert provider.judge(1) == {"lost steps": ["confirm 0"], "doubled steps": ["charge 0"]}
 
 
 Turn = namedtuple("Turn", "consumer what event_id attempts ordering asked_ns")
