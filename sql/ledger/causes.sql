@@ -62,7 +62,7 @@ BEGIN
         'This transmission id has already come with another body, so one of the two is forged.']
 
     WHEN 'no_signed_object' THEN ARRAY['malformed_signature',
-        'This provider signs inside a JSON object, and the body is not JSON or not one. Pass the raw body, and for '
+        'This provider signs inside a JSON object, and the body is not one, or is too intricate. Pass the raw body, and for '
         'SNS turn raw message delivery off.']
     WHEN 'no_items' THEN ARRAY['missing_signature', 'The body has no events at %s.']
     WHEN 'key_twice' THEN ARRAY['malformed_signature', 'The body gives a key twice, which this provider never does.']

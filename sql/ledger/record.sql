@@ -46,19 +46,74 @@ BEGIN
 END
 $$;
 
--- Whether the event under an earlier release's id is this one. Without its body we cannot tell,
--- and must assume so.
-CREATE OR REPLACE FUNCTION webhook._recorded_formerly(settings jsonb, event webhook._opened) RETURNS boolean
+-- Whether a stored event, which has the id of an earlier release, is this one. Without its body we must
+-- assume so, unless its type or object differs. That release may have read only an object's last part.
+CREATE OR REPLACE FUNCTION webhook._is_same_event(settings jsonb, event webhook._opened, stored webhook.events) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF stored.raw IS NULL THEN
+        RETURN (stored.event_type = event.event_type AND stored.object_id IN (event.object_id, split_part(event.object_id, '.', -1))) IS NOT FALSE;
+    END IF;
+    RETURN (webhook._identify(settings ->> 'source', stored.raw, NULL, coalesce(stored.event_type, event.event_type), settings))[1].event_id
+           = event.event_id IS NOT FALSE;
+END
+$$;
+
+-- The id under which an earlier release recorded this event, if one did.
+CREATE OR REPLACE FUNCTION webhook._recorded_formerly(settings jsonb, event webhook._opened) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     the_source text := settings ->> 'source';
-    stored bytea;
+    stored webhook.events;
 BEGIN
-    SELECT e.raw INTO stored FROM webhook.events e WHERE e.source = the_source AND e.event_id = event.former_id;
-    IF stored IS NULL THEN
-        RETURN FOUND;
+    SELECT * INTO stored FROM webhook.events e WHERE e.source = the_source AND e.event_id = event.former_id;
+    IF FOUND AND webhook._is_same_event(settings, event, stored) THEN
+        RETURN stored.event_id;
+    ELSIF starts_with(event.event_id, event.former_id) THEN
+        RETURN NULL;
     END IF;
-    RETURN coalesce((webhook._identify(the_source, stored, NULL, NULL, settings))[1].event_id = event.event_id, true);
+    -- An id that was replaced, and not just added to, differed between retries. So the event is looked
+    -- for by its time, among those that have arrived since then, give or take a minute between clocks.
+    PERFORM FROM webhook.events e WHERE e.source = the_source AND e.event_id = event.event_id;
+    IF FOUND THEN
+        RETURN NULL;
+    END IF;
+    FOR stored IN
+        SELECT * FROM webhook.events e
+        WHERE e.source = the_source AND e.secret_id = event.secret_id AND e.origin <> 'legacy'
+          AND e.received_at >= event.occurred_at - interval '1 minute' AND e.occurred_at = event.occurred_at
+          AND NOT starts_with(e.event_id, 'fields-')
+    LOOP
+        IF webhook._is_same_event(settings, event, stored) THEN
+            RETURN stored.event_id;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+-- For a known event whose body may truly repeat: the id of its last occurrence or, a day or more after
+-- that was recorded, of the next. Racing copies come to the same id, and the insert decides between them.
+CREATE OR REPLACE FUNCTION webhook._occurrence(source text, first_id text, raw bytea, arrived_at timestamptz) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    counter int := 1;
+    last_id text;
+    next_id text := first_id;
+    is_over boolean;
+    last_is_over boolean;
+BEGIN
+    LOOP
+        SELECT e.received_at <= arrived_at - interval '24 hours' AND coalesce(e.raw = raw, true) INTO is_over
+        FROM webhook.events e WHERE e.source = source AND e.event_id = next_id;
+        EXIT WHEN NOT FOUND;
+        last_id := next_id;
+        last_is_over := is_over;
+        counter := counter + 1;
+        next_id := first_id || ':' || counter;
+    END LOOP;
+    RETURN CASE WHEN last_is_over AND octet_length(next_id) <= 512 THEN next_id ELSE last_id END;
 END
 $$;
 
@@ -76,7 +131,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
           WHERE webhook._takes_type(webhook._type_patterns(webhook._strings(list.value)), event_type)) named (lists)
 $$;
 
--- Records one event with its jobs, or counts it as a duplicate.
+-- Records one event with its jobs, or counts it as a duplicate. For a delivery that was kept and is
+-- tried again, `settings` also says when it came, as arrived_at.
 CREATE OR REPLACE FUNCTION webhook._record(entry text, settings jsonb, event webhook._opened, raw bytea)
 RETURNS webhook._verdict
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -98,8 +154,8 @@ BEGIN
               AND NOT EXISTS (SELECT FROM webhook.events e WHERE e.source = source AND e.event_id = event.event_id);
         END IF;
     END IF;
-    IF known_id IS NULL AND event.former_id IS NOT NULL AND webhook._recorded_formerly(settings, event) THEN
-        known_id := event.former_id;
+    IF known_id IS NULL AND event.former_id IS NOT NULL THEN
+        known_id := webhook._recorded_formerly(settings, event);
     END IF;
 
     IF known_id IS NULL THEN
@@ -116,6 +172,12 @@ BEGIN
             -- The id is known but this body is new. If its digest stayed, someone could send a real body
             -- ahead under an old id, and its own event would then be taken for a replay.
             DELETE FROM webhook._body_digests d WHERE d.source = source AND d.digest = event.replay_digest;
+        ELSIF settings #> '{definition, repeats}' ? event.event_type AND entry <> 'recovery'
+              -- With a wider tolerance, one signature could still be good a day after it was first taken.
+              AND (settings #> '{options, tolerance_seconds}')::int < 43200
+        THEN
+            event.event_id := webhook._occurrence(source, event.event_id, raw, coalesce((settings ->> 'arrived_at')::timestamptz, clock));
+            RETURN webhook._record(entry, settings #- '{definition, repeats}', event, raw);
         END IF;
         known_id := event.event_id;
     END IF;

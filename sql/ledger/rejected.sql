@@ -26,12 +26,14 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._retry_event(settings jsonb, kept webhook._rejected, event webhook._opened) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    outcome text;
+    verdict webhook._verdict;
 BEGIN
-    outcome := (webhook._settle('retry', settings, kept.raw, kept.sig, ARRAY[event]))[1].outcome;
-    PERFORM FROM webhook._jobs j WHERE j.source = kept.source AND j.event_id = event.event_id LIMIT 1;
-    IF outcome = 'duplicate' OR outcome = 'accepted' AND FOUND AND NOT webhook._needs_confirm(coalesce(kept.entry, 'function'), settings) THEN
-        RETURN outcome;
+    verdict := (webhook._settle('retry', settings || jsonb_build_object('arrived_at', kept.received_at), kept.raw, kept.sig, ARRAY[event]))[1];
+    PERFORM FROM webhook._jobs j WHERE j.source = kept.source AND j.event_id = verdict.event_id LIMIT 1;
+    IF verdict.outcome = 'duplicate'
+       OR verdict.outcome = 'accepted' AND FOUND AND NOT webhook._needs_confirm(coalesce(kept.entry, 'function'), settings)
+    THEN
+        RETURN verdict.outcome;
     END IF;
     RAISE SQLSTATE 'WH000';
 EXCEPTION WHEN SQLSTATE 'WH000' THEN

@@ -72,7 +72,7 @@ BEGIN
         CONTINUE WHEN verdict.outcome <> 'accepted';
         accepted := accepted + 1;
         IF options ? 'keep_headers' THEN
-            PERFORM webhook._keep_headers(settings, event.event_id, sig);
+            PERFORM webhook._keep_headers(settings, verdict.event_id, sig);
         END IF;
     END LOOP;
     IF ignored.reason IS NOT NULL THEN

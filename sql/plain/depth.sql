@@ -3,15 +3,32 @@
 CREATE OR REPLACE FUNCTION webhook._openings(body text) RETURNS int
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN octet_length(body) - octet_length(replace(replace(body, '[', ''), '{', ''));
 
+-- For text in which no quote is escaped.
+CREATE OR REPLACE FUNCTION webhook._without_strings(body text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN regexp_replace(body, '"[^"]*"?', '', 'g');
+
 -- A body without its strings.
 CREATE OR REPLACE FUNCTION webhook._skeleton(raw bytea) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN regexp_replace(replace(replace(encode(raw, 'escape'), $$\\\\$$, ''), $$\\"$$, ''), '"[^"]*"?', '', 'g');
+RETURN webhook._without_strings(replace(replace(encode(raw, 'escape'), $$\\\\$$, ''), $$\\"$$, ''));
 
 -- A skeleton's brackets alone, all of them square.
 CREATE OR REPLACE FUNCTION webhook._brackets(skeleton text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN replace(replace(regexp_replace(skeleton, '[^][{}]+', '', 'g'), '{', '['), '}', ']');
+
+-- Whether a skeleton has more than 32 levels, or brackets that do not pair. Each pass takes off the innermost.
+CREATE OR REPLACE FUNCTION webhook._is_deep(skeleton text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    brackets text := webhook._brackets(skeleton);
+BEGIN
+    FOR pass IN 1 .. 32 LOOP
+        brackets := replace(brackets, '[]', '');
+    END LOOP;
+    RETURN brackets <> '';
+END
+$$;
 
 -- At least the depth, and at most 500 more.
 CREATE OR REPLACE FUNCTION webhook._depth_bound(raw bytea) RETURNS bigint

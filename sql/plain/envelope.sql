@@ -113,6 +113,29 @@ BEGIN
 END
 $$;
 
+-- The text that an id_scope's `add` or `use` stands for, or NULL if the event has none. The ledger
+-- stores the digest as an id, so its recipe must never change.
+CREATE OR REPLACE FUNCTION webhook._scope_part(part jsonb, doc json, names text[], members json[], event_type text, booleans boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    zero CONSTANT bytea := decode('00', 'hex');
+    there record;
+BEGIN
+    IF part = '"type"' THEN
+        RETURN event_type;
+    ELSIF jsonb_typeof(part) = 'string' THEN
+        there := webhook._id_part(part #>> '{}', NULL, doc, names, members, NULL, booleans);
+        RETURN CASE WHEN there.cause IS NULL THEN there.id END;
+    END IF;
+    doc := (webhook._find(doc, part ->> 'fields', false, names, members)).value;
+    RETURN 'fields-' || encode(sha256(string_agg(
+        webhook._scalar(to_json(m.key)) || zero || webhook._json_bytes(m.value) || zero, '' ORDER BY m.ordinality)), 'hex')
+    FROM json_each(CASE json_typeof(doc) WHEN 'object' THEN doc END) WITH ORDINALITY m
+    WHERE (part -> 'except' ? m.key) IS NOT TRUE;
+END
+$$;
+
 -- The names of the signed header, if `signs` has exactly one. With two, characters could move from
 -- one to the other under the same signature, so neither value is fixed.
 CREATE OR REPLACE FUNCTION webhook._fixed_header(signs text) RETURNS text
@@ -147,7 +170,9 @@ DECLARE
     is_adyen boolean := fields ->> 'scheme' = 'adyen';
     names text[];
     members json[];
-    scope record;
+    scope jsonb;
+    part text;
+    mark json;
     event webhook._opened;
 BEGIN
     IF json_typeof(doc) = 'object' THEN
@@ -165,28 +190,42 @@ BEGIN
     END IF;
 
     event.event_type := coalesce(given_type, webhook._read_field(fields -> 'type', doc, names, members, headers, NULL));
-    IF fields -> 'id_scope' -> 'types' ? event.event_type AND chosen IS NULL AND given_id IS NULL THEN
-        scope := webhook._id_part(fields -> 'id_scope' ->> 'add', raw, doc, names, members, headers, is_adyen);
-        IF scope.cause IS NULL AND scope.id IS NOT NULL THEN
+    IF fields ? 'id_scope' AND given_id IS NULL AND (chosen IS NULL OR chosen = fields -> 'suggested_id') THEN
+        FOR scope IN SELECT jsonb_array_elements('[]' || (fields -> 'id_scope')) LOOP
+            IF scope ? 'sole_key' THEN
+                CONTINUE WHEN names IS DISTINCT FROM ARRAY[scope ->> 'sole_key'];
+                -- A bare body's type is part of its id, and must not make a replay of it look new.
+                event.replay_digest := sha256(decode('00', 'hex') || raw);
+            END IF;
+            CONTINUE WHEN scope ? 'types' AND (scope -> 'types' ? event.event_type) IS NOT TRUE;
+            part := webhook._scope_part(coalesce(scope -> 'add', scope -> 'use'), doc, names, members, event.event_type, is_adyen);
+            CONTINUE WHEN part IS NULL;
             event.former_id := event.event_id;
-            event.event_id := event.event_id || ':' || webhook._escape_part(scope.id);
-        END IF;
+            event.event_id := CASE WHEN scope ? 'add' THEN event.event_id || ':' || webhook._escape_part(part) ELSE part END;
+            EXIT;
+        END LOOP;
     END IF;
     IF octet_length(event.event_id) NOT BETWEEN 1 AND 512 THEN
         RETURN (webhook._refusal('id_length', octet_length(event.event_id)::text))[1];
     END IF;
 
     event.object_id := webhook._read_field(fields -> 'object', doc, names, members, headers, event.event_type);
+    IF fields ? 'object_prefixes' THEN
+        SELECT prefix INTO part FROM jsonb_array_elements_text(fields -> 'object_prefixes') prefix WHERE event.event_type ^@ prefix LIMIT 1;
+        event.object_id := coalesce(part, '') || event.object_id;
+    END IF;
     IF octet_length(event.object_id) > 512 THEN
         event.object_id := NULL;
     END IF;
     event.occurred_at := webhook._moment(webhook._read_field(fields -> 'time', doc, names, members, headers, NULL),
                                          fields @> '{"time_is_utc": true}');
     IF fields ? 'mode' THEN
-        event.mode := (webhook._find(doc, fields #>> '{mode, at}', false, names, members)).value #>> '{}';
+        mark := (webhook._find(doc, fields #>> '{mode, at}', false, names, members)).value;
+        event.mode := webhook._json_word(mark);
     END IF;
     IF fields ? 'account' THEN
-        event.account := webhook._read_field(fields -> 'account', doc, names, members, NULL, NULL);
+        mark := (webhook._find(doc, fields ->> 'account', false, names, members)).value;
+        event.account := webhook._json_word(mark);
     END IF;
     IF strpos(id_field::text, '"header:') > 0 THEN
         -- An id from a header that is not signed can be changed, so a replay must be known by its body.

@@ -64,6 +64,42 @@ EXCEPTION WHEN data_exception THEN
 END
 $$;
 
+-- The same for text that anyone may have sent, so the work must stay small. It is also NULL for more than
+-- 32 levels; over 64 KiB, if a byte needs masking; and over 256 KiB, if an escape does or it is not mostly strings.
+CREATE OR REPLACE FUNCTION webhook._unverified_json(raw bytea) RETURNS json
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    small CONSTANT int := 262144;
+    body text;
+    unescaped text;
+BEGIN
+    IF length(raw) > 65536 THEN
+        body := convert_from(webhook._without_bom(raw), 'UTF8');
+    END IF;
+    IF strpos(body, webhook._mask()) > 0 THEN
+        RETURN NULL;
+    ELSIF length(raw) <= small THEN
+        IF webhook._openings(encode(raw, 'escape')) > 32 AND webhook._is_deep(webhook._skeleton(raw)) THEN
+            RETURN NULL;
+        END IF;
+        RETURN webhook._json(raw);
+    END IF;
+    unescaped := replace(replace(body, $x$\\$x$, ''), $x$\"$x$, '');
+    IF octet_length(unescaped) - octet_length(replace(unescaped, '"', '')) > small / 2 OR unescaped ~ $re$\\u[fF][dD][dD]0$re$ THEN
+        RETURN NULL;
+    END IF;
+    unescaped := webhook._without_strings(unescaped);
+    IF octet_length(unescaped) > small OR webhook._is_deep(unescaped) THEN
+        RETURN NULL;
+    END IF;
+    -- Looking for a key reads every string, and raises for an escape that text cannot hold.
+    PERFORM body::json -> '';
+    RETURN body::json;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END
+$$;
+
 -- The bytes that a value had in the body.
 CREATE OR REPLACE FUNCTION webhook._json_bytes(value json) RETURNS bytea
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -106,6 +142,11 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN json_typeof(value) NOT IN ('string', 'number') THEN NULL
             WHEN strpos(value::text, webhook._mask()) = 0 THEN value #>> '{}'
             ELSE webhook._lossy(webhook._scalar(value)) END;
+
+-- The same, but NULL if it is empty, and with a boolean as its word.
+CREATE OR REPLACE FUNCTION webhook._json_word(value json) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE json_typeof(value) WHEN 'boolean' THEN value::text ELSE nullif(webhook._json_text(value), '') END;
 
 -- Follows a JSON pointer. Of a repeated key the last value counts. Only if `careful` does it find
 -- out whether one on the path is repeated. Given the root's members, it need not parse the root again.

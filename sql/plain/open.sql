@@ -55,7 +55,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     definition jsonb := endpoint -> 'definition';
     form bytea := CASE WHEN definition ? 'form' THEN webhook._form_json(raw) END;
-    doc json := webhook._json(coalesce(form, raw));
+    doc json := CASE WHEN keys IS NULL THEN webhook._json(coalesce(form, raw)) ELSE webhook._unverified_json(raw) END;
     items json[] := ARRAY[doc];
     is_whole boolean := true;
     signers bigint[];

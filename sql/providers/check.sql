@@ -64,6 +64,20 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION webhook._is_id_scope(value jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(
+        webhook._has_only(value, 'types', 'sole_key', 'add', 'use') AND (value ? 'add') <> (value ? 'use')
+        AND (NOT value ? 'types' OR jsonb_typeof(value -> 'types') = 'array' AND webhook._strings_match(value -> 'types', '.+'))
+        AND (NOT value ? 'sole_key' OR jsonb_typeof(value -> 'sole_key') = 'string' AND webhook._strings_match(value -> 'sole_key', name))
+        AND CASE WHEN jsonb_typeof(value -> 'add') = 'string' THEN webhook._strings_match(part, 'type|' || pointer)
+                 ELSE webhook._has_only(part, 'fields', 'except')
+                      AND jsonb_typeof(part -> 'fields') = 'string' AND webhook._strings_match(part -> 'fields', pointer || '|')
+                      AND (NOT part ? 'except' OR jsonb_typeof(part -> 'except') = 'array' AND webhook._strings_match(part -> 'except', name))
+            END, false)
+    FROM coalesce(value -> 'add', value -> 'use') part, webhook._pattern('pointer') pointer, webhook._pattern('name') name
+$$;
+
 -- What a key's value should have been, or NULL if it is fine.
 CREATE OR REPLACE FUNCTION webhook._definition_expects(key text, value jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -112,13 +126,19 @@ BEGIN
         END IF;
         expected := '{}, or an object with the id, type, object or time that a form has elsewhere';
     WHEN key = 'id_scope' THEN
-        is_fine := webhook._has_only(value, 'types', 'add') AND jsonb_typeof(value -> 'types') = 'array'
-                   AND webhook._strings_match(value -> 'types', '.+') AND jsonb_typeof(value -> 'add') = 'string'
-                   AND webhook._strings_match(value -> 'add', pointer);
-        expected := '{"types": [event types], "add": a JSON pointer}';
+        is_fine := (SELECT count(*) BETWEEN 1 AND 16 AND bool_and(webhook._is_id_scope(scope)) FROM jsonb_array_elements('[]' || value) scope);
+        expected := '{"types": [event types], "add": a JSON pointer, "type" or {"fields": a JSON pointer, "except": [keys]}}, '
+                    'or a list of those';
+    WHEN key = 'repeats' THEN
+        is_fine := kind = 'array' AND webhook._strings_match(value, '[^*]+');
+        expected := 'a list of whole event types';
+    WHEN key = 'object_prefixes' THEN
+        is_fine := kind = 'array' AND webhook._strings_match(value, '[^*]+');
+        expected := 'a list of how event types start, such as ["transfer."]';
     WHEN key = 'mode' THEN
         is_fine := webhook._has_only(value, 'at', 'test', 'live') AND value ?& '{at, test}'
-                   AND webhook._strings_match(jsonb_path_query_array(value, 'strict $.*'), '.+') AND webhook._strings_match(value -> 'at', pointer);
+                   AND webhook._strings_match(jsonb_path_query_array(value, 'strict $.*'), '.+')
+                   AND webhook._strings_match(value -> 'at', pointer);
         expected := '{"at": a JSON pointer, "test": how its text starts in a test event, "live": the same for a live one}';
     WHEN key = 'unsigned' THEN
         is_fine := webhook._has_only(value, 'starts', 'hint') AND value ?& '{starts, hint}'
@@ -189,12 +209,14 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                  coalesce(definition ->> 'format', ''), coalesce(definition ->> 'algorithm', 'hmac_sha256'),
                  webhook._strings(definition -> 'key'),
                  webhook._strings(jsonb_build_array(definition -> 'id', definition -> 'form' -> 'id',
-                                                    definition -> 'id_scope' -> 'add')),
+                                                    jsonb_path_query_array(definition, '$.id_scope.add'),
+                                                    jsonb_path_query_array(definition, '$.id_scope.use'))),
                  webhook._strings(jsonb_build_array(definition -> 'type', definition -> 'form' -> 'type')),
                  '[{](header:|signed_headers)'
          ) d (scheme, signs, format, algorithm, key_forms, id_places, type_places, a_header),
     -- NULL where the whole body is signed.
     webhook._signed_pointers(scheme) signed, format('It may read only what is signed: %s.', array_to_string(signed, ', ')) only_signed,
+    LATERAL (SELECT EXISTS (SELECT FROM unnest(type_places) place WHERE place ^@ 'header:')) t (type_is_unsigned),
     LATERAL (VALUES
         ('header', scheme = 'header' AND NOT definition ? 'header', 'Name the header that holds the signature.'),
         ('scheme', scheme <> 'header' AND definition ?| '{header, format, encoding, signs, timestamp_header, timestamp_pointer, timestamp_unit}',
@@ -230,8 +252,12 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('account', definition ->> 'account' <> ALL (signed), only_signed),
         ('id', definition ? 'batch' AND EXISTS (SELECT FROM unnest(id_places) place WHERE place ^@ 'header:'),
          'The events of a batch share their headers, so their ids must be in the body.'),
-        ('id_scope', definition ? 'id_scope' AND EXISTS (SELECT FROM unnest(type_places) place WHERE place ^@ 'header:'),
-         'It needs a type from the body, which is signed.'),
+        ('id_scope', type_is_unsigned AND definition @? '$.id_scope[*] ? (!exists(@.sole_key) || !exists(@.types))',
+         'It needs a type from the body, which is signed, or else both types and sole_key.'),
+        ('repeats', definition ? 'repeats' AND signs !~ '[{]timestamp[}]',
+         'It needs a signed time outside the body, or whoever has a copy of a delivery could repeat it.'),
+        ('repeats', definition ? 'repeats' AND (type_is_unsigned OR array_to_string(id_places, ' ') ~ '(^| )header:'),
+         'It needs a type and an id from the body, which is signed.'),
         ('certificate_url', definition ? 'certificate_url' AND NOT 'certificate' = ANY (key_forms), 'It needs "key": "certificate".'),
         ('batch_item', definition ? 'batch_item' AND NOT definition ? 'batch', 'It needs key batch.'),
         ('form', definition ?& '{form, batch}', 'A batch cannot come as a form.'),

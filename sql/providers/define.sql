@@ -39,7 +39,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_array(
         definition -> 'id', definition -> 'batch', definition -> 'batch_item', definition ? 'form',
         definition -> 'form' -> 'id', definition -> 'id_scope',
-        CASE WHEN definition ? 'id_scope' THEN jsonb_build_array(definition -> 'type', definition -> 'form' -> 'type') END)
+        CASE WHEN definition ? 'id_scope'
+             THEN jsonb_build_array(definition -> 'type', definition -> 'form' -> 'type', definition -> 'suggested_id') END)
 $$;
 
 CREATE OR REPLACE FUNCTION webhook.define_provider(provider text, definition jsonb) RETURNS boolean

@@ -57,6 +57,9 @@ impl Endpoint {
         let split = || self.batch().map_or(Ok(vec![body]), |batch| batch.split(body));
 
         let (items, transmission_id): (Vec<(&[u8], usize)>, _) = if definition.signs_in_body() {
+            if json::is_deep(body) {
+                return Err(Cause::NoSignedObject.into());
+            }
             let items = split().map_err(before_verification)?;
             let verified = items.into_iter().map(|item| Ok((item, verify(item)?.key)));
             (verified.collect::<Result<_, Rejection>>()?, None)

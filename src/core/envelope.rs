@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::definition::{Choice, Definition, Field, Fields, Part, Place, Scheme};
+use crate::definition::{Choice, Definition, Field, Fields, IdPart, Part, Place, Scheme};
 use crate::form::form_json;
 use crate::headers::Headers;
 use crate::json::{self, Found, Value};
@@ -15,7 +15,7 @@ const MAX_ID_BYTES: usize = 512;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Event<'a> {
     pub id: String,
-    /// Its id without the part that the definition's `id_scope` adds.
+    /// The id that it would have without the definition's `id_scope`.
     pub former_id: Option<String>,
     pub event_type: Option<String>,
     pub object_id: Option<String>,
@@ -68,6 +68,29 @@ impl<'a> Reading<'a> {
             _ => self.text(pointer),
         }
     }
+
+    fn members(&self, pointer: &str, limit: usize) -> Option<Vec<json::Child<'a>>> {
+        let value = match pointer {
+            "" => Value(json::strip_bom(self.json).trim_ascii()),
+            _ => self.at(pointer)?.value?,
+        };
+        json::children(value.is_object().then_some(value.0)?, limit).ok()?
+    }
+
+    fn has_only(&self, key: &str) -> bool {
+        matches!(self.members("", 1).as_deref(), Some([member]) if *member.name == *key.as_bytes())
+    }
+
+    /// Stored in the ledger as an id, so frozen.
+    fn digest(&self, pointer: &str, except: &[String]) -> Option<String> {
+        let mut members = self.members(pointer, usize::MAX)?;
+        members.retain(|member| !except.iter().any(|name| *name.as_bytes() == *member.name));
+        let mut hasher = Sha256::new();
+        for json::Child { name, value } in &members {
+            [&**name, &[0], value.0, &[0]].iter().for_each(|bytes| hasher.update(bytes));
+        }
+        (!members.is_empty()).then(|| format!("fields-{}", hex::encode(hasher.finalize())))
+    }
 }
 
 impl Envelope<'_> {
@@ -107,13 +130,25 @@ impl Envelope<'_> {
         let event_type =
             self.given_type.map(str::to_owned).or_else(|| self.read(type_field, body, None));
         let (mut id, mut former_id) = (self.id(id_field, body)?, None);
-        if let Some(scope) =
-            definition.id_scope.as_ref().filter(|_| !is_chosen && self.given_id.is_none())
-            && event_type.as_ref().is_some_and(|found| scope.types.contains(found))
-            && let Ok(Some(part)) = self.id_part(&scope.add, body)
-        {
-            former_id = Some(id.clone());
-            id = format!("{id}:{}", escape(&part));
+        let is_scoped =
+            self.given_id.is_none() && (!is_chosen || *id_field == *definition.suggested_id);
+        let scopes = if is_scoped { &*definition.id_scope } else { &[] };
+        let mut is_bare = false;
+        for scope in scopes {
+            if scope.sole_key.as_ref().is_some_and(|key| !body.has_only(key)) {
+                continue;
+            }
+            is_bare |= scope.sole_key.is_some();
+            let is_listed = |types: &Vec<String>| event_type.iter().any(|it| types.contains(it));
+            if scope.types.as_ref().is_none_or(is_listed)
+                && let Some(part) = scope.add.as_ref().or(scope.instead.as_ref())
+                && let Some(part) = self.scope_part(part, body, event_type.as_deref())
+            {
+                let new =
+                    if scope.add.is_some() { format!("{id}:{}", escape(&part)) } else { part };
+                former_id = Some(std::mem::replace(&mut id, new));
+                break;
+            }
         }
         if id.is_empty() || id.len() > MAX_ID_BYTES {
             return Err(Cause::IdLength.with(id.len()));
@@ -123,15 +158,21 @@ impl Envelope<'_> {
         });
         let time = self.read(time_field, body, None);
         let [mode, account] = marks.map(|pointer| body.word(pointer?));
+        let prefix = definition.object_prefixes.iter().find(|prefix| {
+            event_type.as_ref().is_some_and(|event_type| event_type.starts_with(*prefix))
+        });
         Ok(Event {
             id,
             former_id,
             object_id: self
                 .read(object_field, body, event_type.as_deref())
+                .map(|id| prefix.map_or_else(String::new, String::clone) + &id)
                 .filter(|id| id.len() <= MAX_ID_BYTES),
             occurred_at_unix_micros: time
                 .and_then(|time| time::unix_micros(&time, definition.time_is_utc)),
-            replay_digest: unsigned.then(|| replay_digest(event_type.as_deref(), raw)),
+            // A bare body's type is part of its id, and must not make a replay of it look new.
+            replay_digest: (unsigned || is_bare)
+                .then(|| replay_digest(event_type.as_deref().filter(|_| unsigned), raw)),
             event_type,
             mode,
             account,
@@ -180,6 +221,14 @@ impl Envelope<'_> {
             Some(Place::Header(names)) => Cause::NoIdHeader.with(&names[0]),
             Some(_) => Cause::NoId.with(Vec::from_iter(pointers).join(" or ")),
         })
+    }
+
+    fn scope_part(&self, part: &IdPart, body: &Reading, kind: Option<&str>) -> Option<String> {
+        match part {
+            IdPart::Text(text) if text == "type" => kind.map(str::to_owned),
+            IdPart::Text(pointer) => self.id_part(&Place::Pointer(pointer.clone()), body).ok()?,
+            IdPart::Digest { fields, except } => body.digest(fields, except),
+        }
     }
 
     /// The text in one place, exactly. An id is never repaired: two ids could become one.

@@ -26,8 +26,12 @@ impl<'a> Headers<'a> {
         if !is_list && !sig.starts_with('{') {
             return Ok(Self::Signature(sig));
         }
+        let unreadable = if is_list { Cause::SigNotPairs } else { Cause::SigNotJson };
+        if json::is_deep(sig.as_bytes()) {
+            return Err(unreadable.into());
+        }
         let mut headers = json::children(sig.as_bytes(), MAX_HEADERS)
-            .map_err(|_| if is_list { Cause::SigNotPairs } else { Cause::SigNotJson })?
+            .map_err(|_| unreadable)?
             .ok_or(Cause::SigTooMany)?;
         if headers.is_empty() {
             return Err(if is_list { Cause::SigNotPairs } else { Cause::SigEmptyObject }.into());

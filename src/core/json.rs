@@ -60,6 +60,24 @@ pub fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
 }
 
+/// Whether a JSON text has more than 32 levels. No such text is read before its signature is
+/// checked: the SQL edition would take too long over it, and the editions must agree.
+pub fn is_deep(json: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
+    while depth <= 32
+        && let Some(byte) = bytes.next()
+    {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    depth > 32
+}
+
 /// Follows RFC 6901 pointers through `json`, all in one pass. The answers keep their order.
 pub fn select<'a>(json: &'a [u8], pointers: &[&str]) -> Result<Vec<Found<'a>>, Error> {
     let view = View::new(json);

@@ -33,7 +33,7 @@ impl Default for Options {
     }
 }
 
-fn joined<'de, D: Deserializer<'de>>(input: D) -> Result<Field, D::Error> {
+pub fn joined<'de, D: Deserializer<'de>>(input: D) -> Result<Field, D::Error> {
     Ok(Many::One(match Many::<Place>::deserialize(input)? {
         Many::One(place) => Choice::One(place),
         Many::List(join) => Choice::All { join },

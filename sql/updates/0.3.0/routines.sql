@@ -10,7 +10,7 @@ DROP FUNCTION IF EXISTS
     webhook._keep_variant, webhook._make_drop_guard, webhook._make_triggers, webhook._mark_followed,
     webhook._needs_own_transaction, webhook._needs_read_committed, webhook._note_covered, webhook._note_departure,
     webhook._note_first_row, webhook._one_way_to_shards, webhook._pass_turn, webhook._place_tables,
-    webhook._reach_shards, webhook._read_receipt, webhook._refuse_new_ids, webhook._refuse_receipt,
+    webhook._reach_shards, webhook._read_receipt, webhook._recorded_formerly, webhook._refuse_new_ids, webhook._refuse_receipt,
     webhook._refuse_removed_name, webhook._refuse_stale_guard, webhook._refuse_stale_source,
     webhook._refuse_unconfirmed, webhook._route_calls, webhook._run_job, webhook._settle_backlog, webhook._shard_update,
     webhook._strip_grants, webhook._tables, webhook._turn_synchronous_commit_on, webhook._unpark,

@@ -17,14 +17,14 @@ pub struct Fields {
 /// The first choice that the delivery has.
 pub type Field = Many<Choice>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(untagged)]
 pub enum Choice {
     One(Place),
     All { join: Vec<Place> },
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(from = "String")]
 pub enum Place {
     Pointer(String),

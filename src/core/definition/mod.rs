@@ -30,7 +30,10 @@ pub struct Definition {
     #[serde(flatten)]
     pub fields: Fields,
     pub time_is_utc: bool,
-    pub id_scope: Option<IdScope>,
+    pub object_prefixes: Vec<String>,
+    #[serde(deserialize_with = "crate::options::joined")]
+    pub suggested_id: Field,
+    pub id_scope: Many<IdScope>,
     /// SQL judges what these two lead to.
     pub mode: Option<Mode>,
     pub account: Option<String>,
@@ -112,11 +115,28 @@ pub enum Unit {
     Rfc3339,
 }
 
-/// For events of these types, one more part of the id.
+/// For some events, one more part of the id, or another id.
 #[derive(Deserialize)]
 pub struct IdScope {
-    pub types: Vec<String>,
-    pub add: Place,
+    pub types: Option<Vec<String>>,
+    /// The one key that the body must have, with no other.
+    pub sole_key: Option<String>,
+    pub add: Option<IdPart>,
+    #[serde(rename = "use")]
+    pub instead: Option<IdPart>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum IdPart {
+    /// A pointer, or `type` for the event's type.
+    Text(String),
+    /// A digest of an object's members.
+    Digest {
+        fields: String,
+        #[serde(default)]
+        except: Vec<String>,
+    },
 }
 
 /// Where a body says whether it is a test event.
