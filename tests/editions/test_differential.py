@@ -15,6 +15,7 @@ import pytest
 from editions import oddities
 from editions.pair import both_editions
 from providers import signers
+from providers.events import subscription_update
 from providers.keys import CERTIFICATE
 from providers.table import ROWS
 from support.editions import EDITION
@@ -33,6 +34,7 @@ PARTICULAR = [
     "coinbase_cdp",
     "standard_webhooks",
     "gocardless",
+    "lemon_squeezy",
 ]
 VERDICTS = Path(__file__).parents[2] / "src/core/verdict.rs"
 ENDPOINT = "webhook._endpoint(provider, options::jsonb)"
@@ -71,6 +73,7 @@ def template(rng, provider, at):
     if provider == "adyen":
         changes = [{}, {}, {"eventCode": "REPORT_AVAILABLE"}, {"merchantAccountCode": text}]
         changes += [{"pspReference": text}, {"eventDate": oddities.moment(rng)}]
+        changes += [{"eventCode": "RECURRING_CONTRACT", "originalReference": text}]
         items = [
             signers.adyen_item(f"P{number + n}", **rng.choice(changes))
             for n in range(rng.randint(1, 3))
@@ -82,6 +85,12 @@ def template(rng, provider, at):
         changes += [{"Message": text}, {"MessageId": text}, {"Timestamp": oddities.moment(rng)}]
         changed = {"MessageId": f"m{number}"} | rng.choice(changes)
         return signers.sns_message(kind, rng.choice("12"), **changed)
+    if provider == "lemon_squeezy" and rng.random() < 0.7:
+        return json.loads(subscription_update(attempt=number, note=text).body)
+    if provider == "woocommerce" and rng.random() < 0.5:
+        return {"id": number}
+    if provider == "paystack":
+        return {"event": rng.choice(["transfer.success", text]), "data": {"id": number}}
     if provider in ("slack", "zoom") and rng.random() < 0.1:
         return {"type": "url_verification", "event": "endpoint.url_validation"}
     body = row.deliver(row.retry if rng.random() < 0.4 else None, at).body.decode()
@@ -92,6 +101,9 @@ def template(rng, provider, at):
 def sign(rng, provider, raw, at):
     if provider == "wise":
         return {"X-Signature-SHA256": CERTIFICATE.sign(raw.decode(errors="replace"))}
+    if provider == "woocommerce":
+        topic = rng.choice(["order.deleted", "customer.deleted", "order.updated"])
+        return {"X-WC-Webhook-Topic": topic} | ROWS[provider].sign(raw, at)
     if provider == "hmac":
         shapes = [ROWS[name].sign for name in ("stripe", "paddle", "github", "shopify", "dwolla")]
         [signature] = rng.choice(shapes)(raw, at).values()
@@ -152,7 +164,7 @@ def test_deliveries_leave_the_same_ledger_and_jobs(pair, rng):
     def set_up(db):
         for provider in PROVIDERS:
             row = ROWS[provider]
-            settings = json.dumps(row.options | {"tolerance_seconds": 86_400})
+            settings = json.dumps(row.options | {"tolerance_seconds": 86_400, "confirm": False})
             add = "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)"
             db.sql(add, provider, provider, row.secret, settings)
             db.sql("SELECT webhook.subscribe('worker', %s)", provider)

@@ -11,6 +11,7 @@ class Source:
         """`named` is another provider to use with this one's row."""
         self.db, self.name, self.row = db, f"{provider}_{uuid4().hex[:8]}", ROWS[provider]
         options = {"confirm": False} | self.row.options | options
+        options = {name: value for name, value in options.items() if value is not None}
         settings = (secret or self.row.secret, json.dumps(options))
         query = "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)"
         db.sql(query, self.name, named or provider, *settings)

@@ -86,12 +86,3 @@ def test_a_repeated_key_is_refused(adyen, key, earlier):
 def test_an_id_cannot_be_taken_from_unsigned_bytes(new_source, event_id):
     with raises("22023", "does not sign"):
         new_source("adyen", event_id=event_id)
-
-
-def test_the_documented_limit_a_token_that_is_stored_again_is_a_duplicate(new_source):
-    source = new_source("adyen")
-    for payment in ("PAYMENT1", "PAYMENT2"):
-        item = adyen_item("TOKEN", eventCode="RECURRING_CONTRACT", originalReference=payment)
-        answer = source.answer(source.row.deliver({"notificationItems": [item]}))
-    assert answer == ("duplicate", "body_differs")
-    assert [b"PAYMENT2" in variant.raw for variant in source.variants()] == [True]

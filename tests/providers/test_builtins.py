@@ -79,7 +79,7 @@ def least_body(definition, name):
 def test_a_delivery_made_from_the_definition_alone_is_accepted_once(ledger, provider):
     definition, source = FILES[provider], f"from_data_{provider}"
     signs = definition.get("signs", "")
-    options = dict.fromkeys(re.findall(r"{option:(\w+)}", signs), "value")
+    options = {"confirm": False} | dict.fromkeys(re.findall(r"{option:(\w+)}", signs), "value")
     if "id" not in definition:
         options["event_id"] = definition["suggested_id"]
     query = "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)"

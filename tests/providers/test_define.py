@@ -283,7 +283,7 @@ def test_a_name_that_a_later_release_builds_in_stays_the_users(bare):
         define(bare, ACME, "mollie")
     # As if it had been defined under a release that lacked it.
     bare.sql("INSERT INTO webhook._providers VALUES ('mollie', %s::jsonb)", json.dumps(ACME))
-    bare.sql("SELECT webhook.add_source('m', 'mollie', %s)", SECRET)
+    bare.sql("SELECT webhook.add_source('m', 'mollie', %s, %s)", SECRET, '{"confirm": false}')
     assert receive(bare, "m", BODY, {"X-Sig": mac(BODY)}).outcome == "accepted"
     define(bare, ACME | {"type": "/type"}, "mollie")
     listed = bare.row("SELECT builtin, definition FROM webhook.providers WHERE provider = 'mollie'")

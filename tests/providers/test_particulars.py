@@ -6,14 +6,10 @@ import time
 import pytest
 
 from providers import signers
+from providers.events import signed
 from providers.keys import CERTIFICATE, P256, public_base64, public_pem
 from providers.source import ACCEPTED
 from providers.table import ISO, ROWS, WHEN, Delivery, cases, encode
-
-
-def signed(provider, fields):
-    body = encode(fields)
-    return Delivery(body, ROWS[provider].sign(body, int(time.time())))
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,6 @@ def forgery(number=0, event_id=b"WH-2"):
 def test_a_transmission_is_never_taken_with_a_second_body(paypal, event_id):
     assert paypal.answer(transmission()) == ACCEPTED
     assert paypal.answer(forgery(0, event_id)) == FORGED
-    with raises("WH400", "bad_signature"):
-        paypal.call(forgery(0, event_id))
     assert paypal.answer(transmission()) == DUPLICATE
     assert (paypal.ids(), paypal.variants()) == (["WH-1"], [])
 
@@ -64,7 +62,7 @@ def test_the_transmission_of_a_retry_is_held_to_its_body_too(paypal):
 
 
 def test_a_transmission_is_remembered_after_its_body_is_erased(paypal, ledger):
-    paypal.call(transmission())
+    paypal.answer(transmission())
     ledger.sql("SELECT webhook.erase_body(%s, 'WH-1')", paypal.name)
     assert paypal.answer(forgery()) == FORGED
     assert paypal.answer(transmission())[0] == "duplicate"
@@ -73,17 +71,15 @@ def test_a_transmission_is_remembered_after_its_body_is_erased(paypal, ledger):
 def test_a_second_body_waits_for_the_first_to_commit(paypal, ledger):
     with ledger.another() as other:
         with ledger.transaction():
-            paypal.call(transmission())
+            paypal.answer(transmission())
             second = other.blocked(lambda: paypal.verdicts(forgery(), other))
         assert [verdict.reason for verdict in second.result()] == ["bad_signature"]
     assert paypal.ids() == ["WH-1"]
 
 
-def test_the_documented_limit_a_transmission_that_was_rolled_back_is_not_remembered(paypal):
-    paypal.call(transmission())
-    with raises("WH200"):
-        paypal.call(transmission(1))
-    assert paypal.answer(forgery(1)) == ACCEPTED
+def test_ingest_event_is_refused_since_its_errors_would_roll_that_memory_back(paypal):
+    with raises("0A000", "webhook.receive()"):
+        paypal.call(transmission())
 
 
 def test_the_request_cannot_choose_sha1(paypal):

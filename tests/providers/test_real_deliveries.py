@@ -181,12 +181,14 @@ def test_one_adyen_report_name_for_two_accounts_is_two_events(new_source):
 @pytest.mark.parametrize("has_body", [True, False])
 def test_an_adyen_report_that_0_1_0_stored_still_refuses_its_retry(new_database, has_body):
     db, old_id = releases.create(new_database(), "0.1.0"), "REPORT_AVAILABLE:batch_1.csv:true"
-    adyen = Source(db, "adyen")
+    adyen = Source(db, "adyen", confirm=None)
     assert adyen.answer(from_adyen("ShopNL")) == ACCEPTED
     assert adyen.ids() == [old_id]
     if not has_body:
         db.sql("SELECT webhook.erase_body(%s, %s)", adyen.name, old_id)
+    db.sql("SET webhook_ledger.accept_defaults = on")
     db.sql(releases.UPDATE)
+    db.sql("SELECT webhook.alter_source(%s, %s)", adyen.name, '{"confirm": false}')
 
     [retry] = adyen.verdicts(from_adyen("ShopNL"))
     assert (retry.outcome, retry.event_id) == ("duplicate", old_id)

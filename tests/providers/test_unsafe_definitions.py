@@ -53,6 +53,23 @@ TIMED = {"timestamp_header": "X-Time"}
         ("type", {"type": "body_sha256"}),
         ("id_scope", {"type": "header:X-Type", "id_scope": SCOPE}),
         ("id_scope", {"form": {"type": "header:X-Type"}, "id_scope": SCOPE}),
+        ("id_scope", {"type": "header:X-Type", "id_scope": {"sole_key": "id", "add": "type"}}),
+        ("id_scope", {"type": "header:X-Type", "id_scope": [SCOPE | {"sole_key": "id"}, SCOPE]}),
+        ("id_scope", {"id_scope": []}),
+        ("id_scope", {"id_scope": {"types": ["a"]}}),
+        ("id_scope", {"id_scope": {"use": "/a"}}),
+        ("id_scope", {"id_scope": {"add": "/a", "use": {"fields": ""}}}),
+        ("id_scope", {"id_scope": {"add": {"fields": "/a", "except": "b"}}}),
+        ("id", ADYEN | {"id_scope": [{"add": "/eventDate"}]}),
+        ("id", ADYEN | {"id_scope": {"use": {"fields": ""}}}),
+        ("object_prefixes", {"object_prefixes": "a."}),
+        ("repeats", {"repeats": ["a"]}),
+        ("repeats", TIMED | {"signs": "{timestamp}{body}", "repeats": ["a"], "type": "header:T"}),
+        ("mode", {"mode": {"at": "/live"}}),
+        ("mode", {"mode": {"at": "/live", "test": False}}),
+        ("mode", ADYEN | {"mode": {"at": "/live", "test": "false"}}),
+        ("account", {"account": "header:X-Account"}),
+        ("unsigned", {"unsigned": {"starts": "id="}}),
         ("form", {"form": {}, "batch": ""}),
         ("form", {"form": {}, "signs": "{body}{header:A}"}),
         ("batch_item", {"batch_item": "/e"}),
@@ -188,7 +205,7 @@ def use(db, name, definition):
     secret = SECRET if is_shared else CERTIFICATE.pem
     if refused(db, "SELECT webhook.add_source(%s, %s, %s, %s::jsonb)", name, name, secret, options):
         return False
-    db.sql("""SELECT webhook.alter_source(%s, '{"keep_rejected": 3}')""", name)
+    db.sql("""SELECT webhook.alter_source(%s, '{"keep_rejected": 3, "confirm": false}')""", name)
     for body in BODIES:
         sign = ("SELECT webhook.sign_delivery(%s, %s, %s, %s::jsonb)", name, body, secret, options)
         sig = None if refused(db, *sign) else db.one(*sign)

@@ -1,12 +1,14 @@
 """Banks, transfers and accounting."""
 
+from hashlib import sha256
+
 from providers import signers
 from providers.keys import (
     CERTIFICATE,
     OTHER_CERTIFICATE,
     public_pem,
 )
-from providers.rows.row import BY_DIGEST, ISO, WHEN, ZONELESS, Row
+from providers.rows.row import BY_DIGEST, ISO, NOTE, WHEN, ZONELESS, Row, encode
 from providers.signers import plain_base64, plain_hex
 
 
@@ -25,6 +27,14 @@ def xero_event(resource_id):
     kind = {"eventCategory": "INVOICE", "eventType": "UPDATE"}
     return {"tenantId": "t1", "resourceId": resource_id, "eventDateUtc": ZONELESS} | kind
 
+
+# The fields of the row's body that tell events apart.
+WISE_FIELDS = [
+    ("event_type", "transfers#state-change"),
+    ("data", {"resource": {"id": 111}, "occurred_at": ISO}),
+    *NOTE.items(),
+]
+WISE_DIGEST = sha256(b"".join(b"%s\0%s\0" % (k.encode(), encode(v)) for k, v in WISE_FIELDS))
 
 ROWS = {
     "dwolla": Row(
@@ -81,7 +91,8 @@ ROWS = {
             "subscription_id": "s-1",
             "data": {"resource": {"id": 111}, "occurred_at": ISO},
         },
-        (None, "transfers#state-change", "111", WHEN),
+        (f"fields-{WISE_DIGEST.hexdigest()}", "transfers#state-change", "111", WHEN),
+        retry={"sent_at": "2024-05-06T08:00:00Z"},
         options=BY_DIGEST | {"accounts": ["s-1"]},
         secret=public_pem(CERTIFICATE.key),
         wrong_secret=public_pem(OTHER_CERTIFICATE.key),

@@ -33,9 +33,9 @@ ROWS = {
         plain_hex("X-Signature"),
         {
             "meta": {"event_name": "order_created", "webhook_id": "w1"},
-            "data": {"id": "7", "attributes": {"updated_at": ISO}},
+            "data": {"type": "orders", "id": "7", "attributes": {"updated_at": ISO}},
         },
-        (r"order_created:7:2024-05-06T07\:08\:09Z", "order_created", "7", None),
+        (r"order_created:7:2024-05-06T07\:08\:09Z", "order_created", "orders.7", WHEN),
         retry={"meta": {"event_name": "order_created", "webhook_id": "w2"}},
         options={"event_id": ["/meta/event_name", "/data/id", "/data/attributes/updated_at"]},
     ),
