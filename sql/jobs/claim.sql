@@ -72,7 +72,8 @@ DECLARE
     patience int := least(10000, 5000 * date_part('epoch', nullif(current_setting('statement_timeout'), '0')::interval) + 1);
     due refcursor;
     event record;
-    job webhook._jobs;
+    job record;
+    no_job CONSTANT webhook._jobs := ROW();
     subscription webhook._subscriptions;
     last_source text;
     pauses text[];   -- the paused subscriptions that it has locked
@@ -107,15 +108,15 @@ BEGIN
                     unsaved := array_append(unsaved, job);
                     made_way := true;
                 END IF;
-                job := NULL;
+                job := no_job;
             ELSIF subscription.ordered AND job.object_id IS NOT NULL THEN
                 IF job.source || chr(10) || job.object_id = ANY (objects) THEN
-                    job := NULL;
+                    job := no_job;
                 ELSIF job.state = 'pending' THEN
                     step := webhook._take_turn(job, clock, patience);
                     made_way := made_way OR step.parked > 0;
                     patience := patience - step.parked;
-                    job := step.taken;
+                    job := coalesce(step.taken, no_job);
                     job.holds_object := true;
                 END IF;
             END IF;
@@ -125,7 +126,7 @@ BEGIN
             IF webhook._first_attempt(job) IS NOT NULL THEN
                 IF job.state = 'running' AND job.attempts >= subscription.max_attempts OR webhook._is_too_late(job, subscription, clock) THEN
                     made_way := webhook._end_attempt(job, subscription, job.last_error, clock) = 'dead';
-                    job := NULL;
+                    job := no_job;
                 END IF;
             END IF;
             IF job.event_id IS NULL THEN

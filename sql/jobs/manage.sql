@@ -63,6 +63,7 @@ DECLARE
     job webhook._jobs;
     subscription webhook._subscriptions;
     is_too_late boolean;
+    began timestamptz;
     requeued bigint := 0;
     left_dead bigint := 0;
 BEGIN
@@ -89,10 +90,10 @@ BEGIN
             CONTINUE;
         END IF;
         -- Within the limit its time goes on, since so does that of its idempotency key.
-        job.first_attempt_at := CASE WHEN NOT is_too_late AND subscription.retry_for_seconds > 0 THEN webhook._first_attempt(job) END;
+        began := CASE WHEN NOT is_too_late AND subscription.retry_for_seconds > 0 THEN webhook._first_attempt(job) END;
         UPDATE webhook._jobs j
         SET state = 'pending', attempts = 0, next_attempt_at = clock, finished_at = NULL, attempt_at = NULL,
-            first_attempt_at = coalesce(job.first_attempt_at, 'infinity')
+            first_attempt_at = coalesce(began, 'infinity')
         WHERE j.source = job.source AND j.event_id = job.event_id AND j.consumer = job.consumer AND j.finished_at = job.finished_at;
         IF FOUND THEN
             requeued := requeued + 1;

@@ -77,8 +77,7 @@ BEGIN
     -- that has governed a source so far, and another change could meanwhile put a different one in charge.
     PERFORM pg_advisory_xact_lock(2003332165, 1024 + (hashtext(webhook._required('consumer', consumer) COLLATE "C") & 255));
     SELECT * INTO known FROM webhook._subscriptions s WHERE s.source = scope AND s.consumer = consumer COLLATE "C";
-    known.source := scope;
-    RETURN known;
+    RETURN CASE WHEN FOUND THEN known ELSE jsonb_populate_record(known, jsonb_build_object('source', scope)) END;
 END
 $$;
 

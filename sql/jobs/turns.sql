@@ -40,7 +40,8 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._park_behind(ahead webhook._jobs, clock timestamptz, most int) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    job webhook._jobs;
+    job record;
+    parked webhook._jobs;
     behind webhook._jobs[] := '{}';
 BEGIN
     FOR job IN
@@ -52,7 +53,8 @@ BEGIN
         ORDER BY o.event_at, o.created_at, o.event_id LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     LOOP
         job.next_attempt_at := 'infinity';
-        behind := array_append(behind, job);
+        parked := job;
+        behind := array_append(behind, parked);
     END LOOP;
     IF FOUND OR ahead.next_attempt_at = 'infinity' THEN
         PERFORM webhook._save_jobs(behind), webhook._mark_followed(ahead);

@@ -5,7 +5,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enab
 #variable_conflict use_variable
 DECLARE
     settings jsonb;
-    event webhook._opened;
+    blank webhook._opened := ROW();
+    event record := blank;
     raw bytea;
     verdict webhook._verdict;
 BEGIN

@@ -157,7 +157,13 @@ DECLARE
     most int := settings #> '{options, keep_rejected}';
     is_serializable boolean := current_setting('transaction_isolation') = 'serializable';
     source text;
-    kept webhook._rejected;
+    headers text;
+    size int;
+    rows_before bigint;
+    bytes_before bigint;
+    clock timestamptz;
+    url text;
+    id uuid := gen_random_uuid();
 BEGIN
     IF (entry IN ('receive', 'function') AND most > 0) IS NOT TRUE THEN
         RETURN;
@@ -165,36 +171,35 @@ BEGIN
         RETURN;
     END IF;
     source := settings ->> 'source';
-    kept.sig := webhook._scheme_headers(settings, sig);
+    headers := webhook._scheme_headers(settings, sig);
     -- However small its body, a row costs about this much.
-    kept.bytes := greatest(length(raw) + coalesce(octet_length(kept.sig), 0), 1024);
+    size := greatest(length(raw) + coalesce(octet_length(headers), 0), 1024);
     -- Under SERIALIZABLE, two calls that each read the list and add to it would fail each other with 40001.
     -- There most calls only add, and about one for each 256 KiB counts what they added, and drops the excess.
-    IF NOT is_serializable OR random() * 262144 < kept.bytes THEN
+    IF NOT is_serializable OR random() * 262144 < size THEN
         -- From the latest few, and not the last alone: those that were written at once did not count each other.
-        SELECT coalesce(max(latest.rows), 0), coalesce(max(latest.bytes), 0) INTO kept.rows_before, kept.bytes_before
+        SELECT coalesce(max(latest.rows), 0), coalesce(max(latest.bytes), 0) INTO rows_before, bytes_before
         FROM (SELECT coalesce(r.rows_before, 0) + count(*) OVER since AS rows, coalesce(r.bytes_before, 0) + sum(r.bytes) OVER since AS bytes
               FROM (SELECT r.received_at, r.bytes, r.rows_before, r.bytes_before FROM webhook._rejected r
                     WHERE r.source = source ORDER BY r.received_at DESC LIMIT CASE WHEN is_serializable THEN 4096 ELSE 32 END) r
               WINDOW since AS (ORDER BY r.received_at DESC ROWS UNBOUNDED PRECEDING)) latest;
     END IF;
-    IF NOT webhook._may_keep(source, kept.bytes, kept.bytes_before) THEN
+    IF NOT webhook._may_keep(source, size, bytes_before) THEN
         PERFORM webhook._count(source, 'dropped', NULL);
         RETURN;
     END IF;
 
-    kept.received_at := clock_timestamp();
-    kept.id := gen_random_uuid();
-    kept.certificate_url := webhook._certificate_url(settings, raw, sig);
+    clock := clock_timestamp();
+    url := webhook._certificate_url(settings, raw, sig);
     INSERT INTO webhook._rejected
-    VALUES (source, kept.received_at, kept.id, kept.bytes, verdict.reason, kept.certificate_url, kept.sig, raw, verdict.hint, entry,
-            kept.rows_before, kept.bytes_before);
+    VALUES (source, clock, id, size, verdict.reason, url, headers, raw, verdict.hint, entry,
+            rows_before, bytes_before);
     PERFORM webhook._commit_durably();
-    IF kept.rows_before IS NOT NULL THEN
-        PERFORM webhook._drop_rejected(source, kept.rows_before + 1 - most, kept.bytes_before + kept.bytes - 67108864);
+    IF rows_before IS NOT NULL THEN
+        PERFORM webhook._drop_rejected(source, rows_before + 1 - most, bytes_before + size - 67108864);
     END IF;
     -- Adding up the total reads every row, so it is done about once for each 4 MiB that is written.
-    IF random() * 4194304 < kept.bytes THEN
+    IF random() * 4194304 < size THEN
         PERFORM webhook._trim_rejected(source);
     END IF;
 END

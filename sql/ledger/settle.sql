@@ -35,7 +35,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source text := settings ->> 'source';
     options jsonb := settings -> 'options';
-    event webhook._opened := opened[1];
+    event record := opened[1];
     verdict webhook._verdict;
     verdicts webhook._verdict[];
     ignored webhook._verdict;
