@@ -1,8 +1,8 @@
 # Every target installs what it lacks and starts its own servers. PG=<major> picks the PostgreSQL;
-# ARGS goes to the torture run, the benchmark or the fuzzer. EDITION=sql tortures the SQL edition.
+# ARGS goes to the torture run, the benchmark or the fuzzer. EDITION=sql is for the demo and the torture run.
 export PG EDITION
 
-.PHONY: build sql demo test lint test-citus torture bench fuzz package tools
+.PHONY: build sql server demo test lint test-citus torture bench fuzz package tools
 .NOTPARALLEL:
 
 build:
@@ -15,9 +15,12 @@ sql:
 	@echo 'wrote dist/webhook_ledger.sql'
 
 tools:
-	@scripts/setup build test
+	@scripts/setup build pgrx test
 
-demo: build
+server:
+	@scripts/setup server
+
+demo: $(if $(filter sql,$(EDITION)),server sql,build)
 	@scripts/run examples/demo/run
 
 lint: tools

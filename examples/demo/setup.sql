@@ -1,4 +1,3 @@
-CREATE EXTENSION webhook_ledger;
 SELECT webhook.add_source('stripe', 'stripe', :'secret');
 
 CREATE TABLE wallet AS SELECT 0::bigint AS cents, 0 AS credits;

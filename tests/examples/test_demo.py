@@ -40,6 +40,15 @@ def test_the_story_from_a_private_checkout_with_settings_for_another_server(tmp_
     check_story(run("demo/run", cwd=tmp_path, env=os.environ | elsewhere))
 
 
+def test_the_sql_editions_story_needs_no_rust(tmp_path):
+    for tool in ("cargo", "rustc"):
+        (tmp_path / tool).symlink_to("/bin/false")
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = run("make", "-s", "demo", "EDITION=sql", cwd=EXAMPLES.parent, env=os.environ | path)
+    check_story(done)
+    assert "sql edition" in done.stdout
+
+
 @pytest.mark.skipif(not OWNER, reason="the test above already ran as an ordinary user")
 def test_the_story_as_an_ordinary_user():
     folder = server_directory()
