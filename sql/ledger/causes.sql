@@ -4,8 +4,11 @@
 CREATE OR REPLACE FUNCTION webhook._explain_cause(cause text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- This is what a flood of forgeries asks for. PL/pgSQL sets the long expression up anew in each transaction.
+    IF cause = 'mismatch' THEN
+        RETURN ARRAY['bad_signature', '%s'];
+    END IF;
     RETURN CASE cause
-    WHEN 'mismatch' THEN ARRAY['bad_signature', '%s']
     WHEN 'stale' THEN ARRAY['timestamp_out_of_range', 'The signature is good, but its time is %s s in the %s and tolerance_seconds is %s. %s']
     WHEN 'unknown_source' THEN ARRAY['unknown_source',
         'No source has this name. Check its spelling and case, or create it with webhook.add_source().']
@@ -107,8 +110,11 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._mismatch_hint(definition jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options text := nullif(array_to_string(webhook._signed_options(definition), ' and '), '');
+    options text;
 BEGIN
+    IF strpos(definition ->> 'signs', '{option') > 0 THEN
+        options := array_to_string(webhook._signed_options(definition), ' and ');
+    END IF;
     RETURN CASE
         WHEN definition ->> 'scheme' = 'adyen' THEN
             'An item''s signature does not match, so the whole delivery is rejected. Check the secret: after a '
@@ -138,11 +144,12 @@ DECLARE
     definition jsonb := endpoint -> 'definition';
     gap numeric;
 BEGIN
-    IF cause = 'stale' THEN
+    IF cause = 'mismatch' THEN
+        RETURN ARRAY[webhook._mismatch_hint(definition)];
+    ELSIF cause = 'stale' THEN
         gap := facts[1]::numeric - facts[2]::numeric;
     END IF;
     RETURN CASE
-        WHEN cause = 'mismatch' THEN ARRAY[webhook._mismatch_hint(definition)]
         WHEN cause = 'stale' THEN ARRAY[
             abs(gap)::text, CASE WHEN gap < 0 THEN 'past' ELSE 'future' END, endpoint -> 'options' ->> 'tolerance_seconds',
             CASE WHEN abs(facts[1]::numeric / 1000 - facts[2]::numeric) < 31536000

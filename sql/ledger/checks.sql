@@ -28,7 +28,7 @@ END
 $$;
 
 -- As text. Its stored size is checked first, since that costs nothing.
-CREATE OR REPLACE FUNCTION webhook._json_text(what text, value jsonb, max_bytes int) RETURNS text
+CREATE OR REPLACE FUNCTION webhook._sized_json(what text, value jsonb, max_bytes int) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF pg_column_size(value) > 8::bigint * max_bytes + 64 THEN

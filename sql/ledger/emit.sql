@@ -28,7 +28,7 @@ BEGIN
     event.object_id := webhook._sized('key', key, 512);
     event.event_id := webhook._sized('event_type with key', webhook._escape_part(event_type) || ':' || webhook._escape_part(key), 512);
     event.occurred_at := clock_timestamp();
-    raw := convert_to(webhook._json_text('body', body, (settings #> '{options, max_body_bytes}')::int), 'UTF8');
+    raw := convert_to(webhook._sized_json('body', body, (settings #> '{options, max_body_bytes}')::int), 'UTF8');
 
     verdict := webhook._record('emit', settings, event, raw);
     IF verdict.outcome = 'accepted' THEN

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION webhook.fingerprint(request jsonb) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN encode(sha256(convert_to(regexp_replace(
-        webhook._json_text('request', request, 4194304) COLLATE "C",
+        webhook._sized_json('request', request, 4194304) COLLATE "C",
         $re$("(?:[^"\\]|\\.)*")|([.][0-9]*[1-9])0+(?![0-9])|[.]0+(?![0-9])$re$, $re$\1\2$re$, 'g'), 'UTF8')), 'hex');
 END
 $$;
@@ -20,7 +20,7 @@ DECLARE
     is_ours boolean;
 BEGIN
     PERFORM webhook._check_rights();
-    PERFORM webhook._sized('action', action, 256), webhook._sized('key', key, 2048), webhook._json_text('result', result, 1048576);
+    PERFORM webhook._sized('action', action, 256), webhook._sized('key', key, 2048), webhook._sized_json('result', result, 1048576);
     SELECT webhook._is_own_row(k.xmin) INTO is_ours FROM webhook.once_keys k WHERE k.action = action COLLATE "C" AND k.key = key COLLATE "C";
     IF is_ours IS NOT TRUE THEN
         RAISE object_not_in_prerequisite_state USING

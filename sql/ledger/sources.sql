@@ -177,7 +177,7 @@ BEGIN
     IF place IS NULL THEN
         SELECT b.place INTO place FROM webhook._bookmarks b WHERE b.source = source COLLATE "C" AND b.name = name COLLATE "C";
     ELSE
-        PERFORM webhook._json_text('place', place, 8192);
+        PERFORM webhook._sized_json('place', place, 8192);
         INSERT INTO webhook._bookmarks VALUES (source, name, place) ON CONFLICT ON CONSTRAINT _bookmarks_pkey DO UPDATE SET place = excluded.place;
     END IF;
     RETURN place;

@@ -24,7 +24,7 @@ $$;
 
 -- Whether any event of that time has lost its body. It reads no more events than the search did.
 CREATE OR REPLACE FUNCTION webhook._lacks_bodies(sources text[], start timestamptz, until timestamptz) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name text;
     signer bigint;
@@ -97,7 +97,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhook._find_text(needle text, name text, since interval, max_rows int, until timestamptz, time_limit interval)
 RETURNS TABLE (at timestamptz, source text, event_id text, event_type text, object_id text, what text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
-SET enable_incremental_sort = off SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_generic_plan AS $$
+SET enable_incremental_sort = off SET jit = off SET work_mem = '64MB' AS $$
 DECLARE
     wanted bytea := convert_to(webhook._sized('text', needle, 512), 'UTF8');
     sources text[] := CASE WHEN name IS NOT NULL THEN ARRAY[(webhook._source(name)).source] END;

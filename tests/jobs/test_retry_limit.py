@@ -8,12 +8,10 @@ REQUEUE = "SELECT webhook.requeue_jobs('c', event_id => %s)"
 
 
 def pass_time(db, interval):
-    db.sql(
-        """UPDATE webhook._jobs SET created_at = created_at - %s::interval,
-               attempt_at = attempt_at - %s::interval,
-               first_attempt_at = first_attempt_at - %s::interval""",
-        *[interval] * 3,
-    )
+    # Citus allows no arithmetic on a time with a zone here.
+    earlier = "timezone('UTC', timezone('UTC', {}) - %s::interval)"
+    for column in ("created_at", "attempt_at", "first_attempt_at"):
+        db.sql(f"UPDATE webhook._jobs SET {column} = {earlier.format(column)}", interval)
 
 
 @pytest.fixture
