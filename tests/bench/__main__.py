@@ -11,12 +11,15 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from bench import commits, cpu, growth, queue, set_based, update
+from bench import commits, cpu, growth, queue, receivers, set_based, update, workers
 from bench.lab import BATCH, SETTINGS, Lab
 from bench.report import Report
 from support.cluster import BIN
 
 SECTIONS = {
+    "receivers": receivers.receivers,
+    "workers": workers.workers,
+    "pgmq": workers.pgmq,
     "verify": set_based.verify,
     "ingest": set_based.ingest,
     "sources": set_based.sources,

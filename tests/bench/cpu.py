@@ -98,6 +98,20 @@ def tried(outcome, lab, ledger, count):
     return [partial(expect, outcome, piece) for piece in pieces]
 
 
+def emitted(lab, ledger, count):
+    ledger.db.sql("SELECT webhook.add_source('app', 'local'), webhook.subscribe('c', 'app')")
+    call, bodies = (
+        "SELECT webhook.emit('app', 'due', %s, %s)",
+        lab.random.choices(lab.charges, k=count),
+    )
+    return [partial(commit, call, (events.token(lab.random), body)) for body in bodies]
+
+
+def with_a_job(lab, ledger, count):
+    ledger.db.sql("SELECT webhook.subscribe('c', %s)", SOURCE)
+    return tried("accepted", lab, ledger, count)
+
+
 class Comparison(NamedTuple):
     work: str
     ours: Callable
@@ -120,6 +134,7 @@ COMPARISONS = [
     ),
     Comparison("A duplicate", partial(tried, "duplicate"), *NEW_EVENT, FOR_REPEAT),
     Comparison("A forgery that is not kept", partial(tried, "rejected"), *NEW_EVENT, FOR_REPEAT),
+    Comparison("`emit`", emitted, "a new event with its job", with_a_job, FOR_REPEAT),
     Comparison(CLAIM, queue.ours, *BY_HAND, {"native": 2.6, "sql": 2.6}),
     Comparison(CLAIM, queue.ours, "the same, from the signed bytes", queue.by_hand_with_bytes, {}),
     Comparison(CLAIM, queue.ours, "two bare UPDATEs of our tables", queue.floor, {}),

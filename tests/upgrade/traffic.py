@@ -17,11 +17,13 @@ CONSUMERS = {"any_order": False, "one_by_one": True}
 
 
 def past_the_update(work):
-    """A call that began in the old code may meet a routine that has gone or changed, and change nothing."""
+    """A call that began in the old code may meet the new, fail, and change nothing."""
     try:
         return work()
     except psycopg.Error as error:
-        if not error.sqlstate.startswith("42") and "cache lookup failed for function" not in str(error):
+        if not error.sqlstate.startswith("42") and "cache lookup failed for function" not in str(
+            error
+        ):
             raise
     return work()
 
