@@ -1,0 +1,54 @@
+// What the client needs of a driver.
+import type { Guard } from "../guard.js";
+
+export type Row = Record<string, unknown>;
+
+/** Something that runs statements. Values are always bound on the server. */
+export interface Session {
+  query(text: string, values: unknown[]): Promise<Row[]>;
+  /** Gives the number of rows that it changed. */
+  execute(text: string, values: unknown[]): Promise<number>;
+  /** For a driver that must make its savepoints itself. */
+  savepoint?<T>(body: (session: Session) => Promise<T>): Promise<T>;
+}
+
+/** Statements without parameters, to follow BEGIN and to precede COMMIT. */
+export interface Frame {
+  first: string;
+  last?: string;
+}
+
+export interface Driver<Connection extends object = object> {
+  /** Runs each statement by itself, on any connection. */
+  readonly pool: Session;
+  /** How many connections there are, where that is known. */
+  readonly size?: number | undefined;
+  /** Commits if `body` resolves, and otherwise rolls back. */
+  transaction<T>(frame: Frame, body: (connection: Connection) => Promise<T>): Promise<T>;
+  session(connection: Connection): Session;
+  /** The connection as a handler gets it. */
+  guarded(connection: Connection, guard: Guard): object | Promise<object>;
+  /** Calls `heard` with each payload, until the function that it gives is called. */
+  listen?(channel: string, heard: (payload: string) => void): Promise<() => Promise<unknown>>;
+}
+
+/** For drivers that send BEGIN and COMMIT themselves. */
+export async function framed<T>(session: Session, frame: Frame, body: () => Promise<T>): Promise<T> {
+  await session.execute(frame.first, []);
+  const result = await body();
+  if (frame.last) await session.execute(frame.last, []);
+  return result;
+}
+
+/**
+ * The only column of each row. The client's own statements take text or bytes and give text, so
+ * that no parser, serializer or renaming of columns that an application has set can change them.
+ */
+export async function column(session: Session, text: string, ...values: unknown[]): Promise<string[]> {
+  return (await session.query(text, values)).map((row) => Object.values(row)[0] as string);
+}
+
+/** The same, for a column of JSON. */
+export async function records<T>(session: Session, text: string, ...values: unknown[]): Promise<T[]> {
+  return (await column(session, text, ...values)).map((json) => JSON.parse(json));
+}

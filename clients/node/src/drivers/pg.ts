@@ -1,0 +1,101 @@
+// node-postgres.
+import { type Guard, type Method, overlay } from "../guard.js";
+import type { Driver, Frame, Row, Session } from "./driver.js";
+
+export interface Queryable {
+  query(text: string, values?: unknown[]): Promise<{ rows: Row[]; rowCount: number | null }>;
+  on(event: string, listener: Method): unknown;
+  off(event: string, listener: Method): unknown;
+}
+
+interface PoolClient extends Queryable {
+  release(destroy: boolean): void;
+}
+
+export interface Pool extends Queryable {
+  connect(): Promise<PoolClient>;
+  options: { max?: number };
+  Client: new (options: object) => Queryable & { connect(): Promise<void>; end(): Promise<void> };
+}
+
+// An `error` event with no listener ends the process. The next query reports the loss anyway.
+const ignore = (): void => {};
+
+export function pgSession(client: Queryable): Session {
+  // Several statements in one string give a list of results.
+  const last = async (text: string, values: unknown[]) =>
+    [await client.query(text, values)].flat().at(-1);
+  return {
+    query: async (text, values) => (await last(text, values))?.rows ?? [],
+    execute: async (text, values) => (await last(text, values))?.rowCount ?? 0,
+  };
+}
+
+export function pgDriver(pool: Pool): Driver<PoolClient> {
+  pool.off("error", ignore);
+  pool.on("error", ignore);
+  return {
+    pool: pgSession(pool),
+    size: pool.options.max,
+    session: pgSession,
+
+    async transaction<T>({ first, last }: Frame, body: (client: PoolClient) => Promise<T>) {
+      const client = await pool.connect();
+      client.on("error", ignore);
+      let broken = false;
+      try {
+        await client.query(`BEGIN; ${first}`);
+        const result = await body(client);
+        await client.query(last ? `${last}; COMMIT` : "COMMIT");
+        return result;
+      } catch (error) {
+        broken = await client.query("ROLLBACK").then(
+          () => false,
+          () => true,
+        );
+        throw error;
+      } finally {
+        if (!broken) client.off("error", ignore);
+        client.release(broken);
+      }
+    },
+
+    guarded: (client: PoolClient, guard: Guard) =>
+      overlay(client, {
+        release: () => guard.refuse(),
+        end: () => guard.refuse(),
+        query(query, ...rest) {
+          const text = query?.text ?? query;
+          const start = () => (client.query as Method)(query, ...rest);
+          const givesPromise = !query?.submit && !query?.callback && typeof rest.at(-1) !== "function";
+          if (givesPromise) return guard.send(text, start);
+          guard.admit(text);
+          return start();
+        },
+      }),
+
+    // On a connection outside the pool, which may have none to spare.
+    async listen(channel, heard) {
+      let client: InstanceType<Pool["Client"]>;
+      let retry: NodeJS.Timeout | undefined;
+      const open = async (): Promise<void> => {
+        client = new pool.Client(pool.options);
+        client.on("error", ignore);
+        client.on("notification", ({ payload }) => heard(payload));
+        client.on("end", reopen);
+        await client.connect();
+        await client.query(`LISTEN ${channel}`);
+      };
+      const start = (): void => void open().catch(() => client.end().catch(ignore));
+      const reopen = (): void => {
+        retry = setTimeout(start, 1000);
+      };
+      start();
+      return () => {
+        clearTimeout(retry);
+        client.off("end", reopen);
+        return client.end();
+      };
+    },
+  };
+}

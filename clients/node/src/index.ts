@@ -1,0 +1,10 @@
+export type { HandlerOptions, LedgerEvent, Logger, SourceOptions } from "./declarations.js";
+export type { ConnectionOf, Database } from "./drivers/index.js";
+export { CommitUnknown, Conflict, Expired, InFlight, Later, LedgerError } from "./errors.js";
+export type { FetchHandler, NodeHandler } from "./http.js";
+export type { IdempotentOptions } from "./idempotent.js";
+export { Ledger, type LedgerOptions } from "./ledger.js";
+export type { Answer, RawBody, RequestHeaders } from "./receive.js";
+export { installScript, type Level, type SyncOptions } from "./sync.js";
+export type { Transaction } from "./transaction.js";
+export type { DrainOptions, WorkOptions } from "./worker.js";
