@@ -87,7 +87,7 @@ def test_through_node_postgres_into_the_roles_default_schema(empty):
     server = {"PGHOST": str(empty.cluster.dir), "PGPORT": str(empty.cluster.port)}
     subprocess.run(
         ["node", "--input-type=module", "--eval", NODE],
-        cwd=ROOT / "examples/node",
+        cwd=ROOT / "tests/clients/node",
         env=os.environ | server | {"PGUSER": OWNER, "PGDATABASE": empty.name},
         input=sql_file().encode(),
         check=True,

@@ -51,6 +51,7 @@ export function nodeHandler(receive: Receive, source?: string): NodeHandler {
     }
     // What is left of the body is thrown away, so that the sender gets as far as reading the answer.
     request.resume();
-    if (!response.headersSent) response.writeHead(answer.status, headersOf(answer)).end(answer.body);
+    if (!response.headersSent)
+      response.writeHead(answer.status, headersOf(answer)).end(answer.body);
   };
 }

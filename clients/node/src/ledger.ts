@@ -42,7 +42,10 @@ export class Ledger<Db extends Database = Database> {
   constructor(db: Db, { logger = console }: LedgerOptions = {}) {
     this.driver = driverFor(db);
     // Not enumerable, so that printing a ledger shows no secret and no password.
-    Object.defineProperties(this, { driver: { enumerable: false }, sources: { enumerable: false } });
+    Object.defineProperties(this, {
+      driver: { enumerable: false },
+      sources: { enumerable: false },
+    });
     this.#logger = {
       warn: (message) => logger.warn(`webhook-ledger: ${message}`),
       error: (message) => logger.error(`webhook-ledger: ${message}`),
@@ -51,7 +54,8 @@ export class Ledger<Db extends Database = Database> {
 
   /** Declares a source, which `sync()` makes. */
   source(name: string, { provider = name, secret, ...options }: SourceOptions = {}): void {
-    if (this.sources.has(text("name", name))) throw new TypeError(`source "${name}" is declared twice`);
+    if (this.sources.has(text("name", name)))
+      throw new TypeError(`source "${name}" is declared twice`);
     this.sources.set(name, { provider, secret, options: inSnakeCase(options) });
   }
 
@@ -95,7 +99,8 @@ export class Ledger<Db extends Database = Database> {
     const taken =
       handler.types.find((type) => covers(typesOf(known), type)) ??
       typesOf(known).find((type) => covers(handler.types, type));
-    if (taken) throw new TypeError(`${what} has two handlers for ${taken}: give each its own consumer`);
+    if (taken)
+      throw new TypeError(`${what} has two handlers for ${taken}: give each its own consumer`);
     for (const [name, value] of Object.entries(options)) {
       if (name in known.options && !isDeepStrictEqual(value, known.options[name])) {
         throw new TypeError(`${what} has two values for option ${name}`);
@@ -140,7 +145,10 @@ export class Ledger<Db extends Database = Database> {
     const stopper = new AbortController();
     const stop = (): void => stopper.abort();
     const signal = options.signal ?? stopper.signal;
-    const worker = new Worker(this.driver, this.#logger, this.#subscriptions, "work", { ...options, signal });
+    const worker = new Worker(this.driver, this.#logger, this.#subscriptions, "work", {
+      ...options,
+      signal,
+    });
     const names = options.signal ? [] : ["SIGTERM", "SIGINT"];
     for (const name of names) process.once(name, stop);
     try {

@@ -20,8 +20,7 @@ export type RawBody = Uint8Array | ArrayBuffer | string | AsyncIterable<Uint8Arr
 
 /** A Fetch `Headers`, or an object like that of `node:http`. */
 export type RequestHeaders =
-  | Iterable<[string, string]>
-  | Record<string, string | string[] | undefined>;
+  Iterable<[string, string]> | Record<string, string | string[] | undefined>;
 
 export interface Receiver {
   driver: Driver;

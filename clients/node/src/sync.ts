@@ -140,7 +140,13 @@ async function syncSubscription(
   notes: string[],
 ): Promise<void> {
   const what = `Consumer "${wanted.consumer}" of source "${wanted.source}"`;
-  const { consumer: _, source, event_types: had = [], created_at: __, ...kept }: Partial<Subscribed> = known ?? {};
+  const {
+    consumer: _,
+    source,
+    event_types: had = [],
+    created_at: __,
+    ...kept
+  }: Partial<Subscribed> = known ?? {};
   const declared = typesOf(wanted);
   const added = declared.filter((type) => !covers(had, type));
   const changed = changes(wanted.options, kept, what, notes);
@@ -173,7 +179,11 @@ export async function sync(
     // The lock of the SQL edition's file: two deploys take turns.
     await column(session, "SELECT pg_advisory_xact_lock(2003332166, -1)::text");
     await install(session, notes);
-    const hasApp = await column(session, "SELECT source FROM webhook.sources WHERE source = $1", APP);
+    const hasApp = await column(
+      session,
+      "SELECT source FROM webhook.sources WHERE source = $1",
+      APP,
+    );
     if (!sources.has(APP) && !hasApp.length) {
       sources.set(APP, { provider: "local", secret: undefined, options: {} });
     }

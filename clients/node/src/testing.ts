@@ -22,7 +22,8 @@ export async function sign<Db extends Database>(
 ): Promise<{ body: Uint8Array<ArrayBuffer>; headers: Record<string, string> }> {
   const declared = ledger.sources.get(source);
   const secret = options.secret ?? declared?.secret;
-  if (!declared || !secret) throw new LedgerError(`source "${source}" is not declared with a secret`);
+  if (!declared || !secret)
+    throw new LedgerError(`source "${source}" is not declared with a secret`);
   const bytes = Buffer.from(
     body instanceof Uint8Array || typeof body === "string" ? body : JSON.stringify(body),
   );
@@ -52,6 +53,11 @@ export async function deliver<Db extends Database>(
  * Forgets every event, job and key, and keeps sources and subscriptions. It takes the owner, and the
  * database's name, so that a wrong URL cannot empty a real ledger.
  */
-export async function reset<Db extends Database>(ledger: Ledger<Db>, database: string): Promise<void> {
-  await column(ledger.driver.pool, "SELECT webhook.reset($1::text::name)::text", database).catch(rethrow);
+export async function reset<Db extends Database>(
+  ledger: Ledger<Db>,
+  database: string,
+): Promise<void> {
+  await column(ledger.driver.pool, "SELECT webhook.reset($1::text::name)::text", database).catch(
+    rethrow,
+  );
 }

@@ -57,7 +57,10 @@ function handle<C>(session: Session, guard: Guard, connection: C): Transaction<C
   return {
     connection,
     query: <Row>(statement: string, values: unknown[] = []) =>
-      guard.send(statement, () => session.query(statement, values).catch(rethrow) as Promise<Row[]>),
+      guard.send(
+        statement,
+        () => session.query(statement, values).catch(rethrow) as Promise<Row[]>,
+      ),
     execute: (statement, values = []) =>
       guard.send(statement, () => session.execute(statement, values).catch(rethrow)),
     once: (action, key, fingerprint) =>
@@ -107,7 +110,8 @@ export async function transact<C, T>(
           return await running;
         },
         async finish(call, ...values) {
-          if ((await column(session, `SELECT ${call}::text ${IF_SEALED}`, ...values)).length) return;
+          if ((await column(session, `SELECT ${call}::text ${IF_SEALED}`, ...values)).length)
+            return;
           throw new LedgerError("a handler must not commit or roll back its transaction");
         },
       });
@@ -128,7 +132,9 @@ export async function transact<C, T>(
       );
     }
     if (committing && !wasRefused(error)) {
-      throw new CommitUnknown(`COMMIT got no answer, and may have gone through: ${describe(error)}`);
+      throw new CommitUnknown(
+        `COMMIT got no answer, and may have gone through: ${describe(error)}`,
+      );
     }
     throw cleaned(error);
   }

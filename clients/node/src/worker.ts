@@ -69,7 +69,8 @@ export class Worker {
     private readonly mode: "work" | "drain",
     private readonly options: WorkOptions & DrainOptions,
   ) {
-    if (!subscriptions.length) throw new LedgerError("there is no handler: call on() or task() first");
+    if (!subscriptions.length)
+      throw new LedgerError("there is no handler: call on() or task() first");
     const wanted = number("concurrency", options.concurrency ?? 1, 1, 1000, true);
     this.#concurrency = Math.min(wanted, Math.max(1, (driver.size ?? Infinity) - 1));
     if (this.#concurrency < wanted) {
@@ -80,7 +81,9 @@ export class Worker {
     this.#poll = number("pollSeconds", options.pollSeconds ?? 1, 0.001, MOST_SECONDS);
     const { seconds = MOST_SECONDS } = options;
     this.#deadline =
-      mode === "drain" ? performance.now() + 1000 * number("seconds", seconds, 0, MOST_SECONDS) : Infinity;
+      mode === "drain"
+        ? performance.now() + 1000 * number("seconds", seconds, 0, MOST_SECONDS)
+        : Infinity;
     this.#jobs = new Jobs(driver, logger);
     this.#consumers = [...new Set(subscriptions.map(({ consumer }) => consumer))];
   }
@@ -131,7 +134,10 @@ export class Worker {
       );
     }
     // Above READ COMMITTED, a renewal from another connection would fail the handler's transaction.
-    const [isolation] = await column(pool, "SELECT current_setting('default_transaction_isolation')");
+    const [isolation] = await column(
+      pool,
+      "SELECT current_setting('default_transaction_isolation')",
+    );
     this.#mustPin = !isolation?.startsWith("read ");
     return this.subscriptions.some((wanted) => governing(rows, wanted)?.notify);
   }
@@ -186,7 +192,9 @@ export class Worker {
       .find((each) => each.consumer === job.consumer && each.source === source)
       ?.handlers.find(({ types }) => covers(types, type ?? ""));
     if (!handler) {
-      this.logger.warn(`${nameOf(job)} is postponed: no handler takes type ${JSON.stringify(type)}`);
+      this.logger.warn(
+        `${nameOf(job)} is postponed: no handler takes type ${JSON.stringify(type)}`,
+      );
       await this.#jobs.postpone(job, NO_HANDLER_SECONDS);
     } else if (await leases.isOurs(job)) {
       const pins = this.#mustPin && handler.kind === "on";

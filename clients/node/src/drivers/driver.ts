@@ -33,7 +33,11 @@ export interface Driver<Connection extends object = object> {
 }
 
 /** For drivers that send BEGIN and COMMIT themselves. */
-export async function framed<T>(session: Session, frame: Frame, body: () => Promise<T>): Promise<T> {
+export async function framed<T>(
+  session: Session,
+  frame: Frame,
+  body: () => Promise<T>,
+): Promise<T> {
   await session.execute(frame.first, []);
   const result = await body();
   if (frame.last) await session.execute(frame.last, []);
@@ -44,11 +48,19 @@ export async function framed<T>(session: Session, frame: Frame, body: () => Prom
  * The only column of each row. The client's own statements take text or bytes and give text, so
  * that no parser, serializer or renaming of columns that an application has set can change them.
  */
-export async function column(session: Session, text: string, ...values: unknown[]): Promise<string[]> {
+export async function column(
+  session: Session,
+  text: string,
+  ...values: unknown[]
+): Promise<string[]> {
   return (await session.query(text, values)).map((row) => Object.values(row)[0] as string);
 }
 
 /** The same, for a column of JSON. */
-export async function records<T>(session: Session, text: string, ...values: unknown[]): Promise<T[]> {
+export async function records<T>(
+  session: Session,
+  text: string,
+  ...values: unknown[]
+): Promise<T[]> {
   return (await column(session, text, ...values)).map((json) => JSON.parse(json));
 }

@@ -23,7 +23,9 @@ function guarded(tx: object, guard: Guard): object {
       return overlay(builder, writes(builder));
     },
     transaction: (body) =>
-      guard.send(undefined, () => call("transaction", (inner: object) => body(guarded(inner, guard)))),
+      guard.send(undefined, () =>
+        call("transaction", (inner: object) => body(guarded(inner, guard))),
+      ),
   });
 }
 

@@ -67,7 +67,8 @@ export function pgDriver(pool: Pool): Driver<PoolClient> {
         query(query, ...rest) {
           const text = query?.text ?? query;
           const start = () => (client.query as Method)(query, ...rest);
-          const givesPromise = !query?.submit && !query?.callback && typeof rest.at(-1) !== "function";
+          const givesPromise =
+            !query?.submit && !query?.callback && typeof rest.at(-1) !== "function";
           if (givesPromise) return guard.send(text, start);
           guard.admit(text);
           return start();

@@ -1,6 +1,7 @@
 // postgres.js.
+import { setImmediate } from "node:timers/promises";
 import { type Guard, type Method, overlay } from "../guard.js";
-import { type Driver, framed, type Row, type Session } from "./driver.js";
+import { type Driver, type Frame, framed, type Row, type Session } from "./driver.js";
 
 export interface Sql extends Method {
   unsafe(text: string, values: unknown[]): Promise<Row[] & { count: number | null }>;
@@ -13,10 +14,17 @@ export interface Sql extends Method {
 // Any other text may be a fragment, which is rightly left unused at times.
 const WRITES = /^\s*(insert|update|delete|merge|call|with|select\s+webhook\.)\b/i;
 
+/** Transactions that are over. In version 3, a query on one that lost its socket ends the process. */
+const ended = new WeakSet<Sql>();
+
 export function postgresSession(sql: Sql): Session {
+  const send = (text: string, values: unknown[]) => {
+    if (ended.has(sql)) throw new Error("the connection was lost");
+    return sql.unsafe(text, values);
+  };
   return {
-    query: async (text, values) => [...(await sql.unsafe(text, values))],
-    execute: async (text, values) => (await sql.unsafe(text, values)).count ?? 0,
+    query: async (text, values) => [...(await send(text, values))],
+    execute: async (text, values) => (await send(text, values)).count ?? 0,
     savepoint: (body) => sql.savepoint((inner) => body(postgresSession(inner))),
   };
 }
@@ -51,30 +59,43 @@ function guarded(sql: Sql, guard: Guard): Sql {
   });
 }
 
+async function transaction<T>(pool: Sql, frame: Frame, body: (sql: Sql) => Promise<T>): Promise<T> {
+  let scoped: Sql | undefined;
+  let committed: { result: T } | undefined;
+  let failed: { error: unknown } | undefined;
+  // The driver's own COMMIT then ends an empty transaction. In version 3 it is a prepared statement,
+  // which behind a pooler can fail, be sent again, roll back, and be reported as a success.
+  const last = [frame.last, "COMMIT AND CHAIN"].filter(Boolean).join("; ");
+  try {
+    await pool.begin(async (sql) => {
+      scoped = sql;
+      try {
+        committed = {
+          result: await framed(postgresSession(sql), { ...frame, last }, () => body(sql)),
+        };
+      } catch (error) {
+        failed = { error };
+        // If the connection is lost, version 3 would send ROLLBACK to whoever has it next.
+        await setImmediate();
+        if (ended.has(sql)) await new Promise(() => {});
+        throw error;
+      }
+    });
+  } catch (error) {
+    if (!committed) throw failed ? failed.error : error;
+  } finally {
+    if (scoped) ended.add(scoped);
+  }
+  return committed?.result as T;
+}
+
 export function postgresDriver(pool: Sql): Driver<Sql> {
   return {
     pool: postgresSession(pool),
     size: pool.options.max,
     session: postgresSession,
     guarded,
-
-    async transaction(frame, body) {
-      let over = false;
-      try {
-        const { result } = await pool.begin(async (sql) => {
-          try {
-            return { result: await framed(postgresSession(sql), frame, () => body(sql)) };
-          } finally {
-            // The connection was lost. Version 3 would now send ROLLBACK to whoever has it next.
-            if (over) await new Promise(() => {});
-          }
-        });
-        return result;
-      } finally {
-        over = true;
-      }
-    },
-
+    transaction: (frame, body) => transaction(pool, frame, body),
     listen: async (channel, heard) => (await pool.listen(channel, heard)).unlisten,
   };
 }

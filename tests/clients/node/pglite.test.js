@@ -1,45 +1,38 @@
-// Tests with no server: the SQL edition in PGlite. After `make sql`, run `npm test` here.
+// The SQL edition in PGlite, with no server. tests/editions/test_node.py runs it.
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
-import { PGlite } from "@electric-sql/pglite";
-import { pgcrypto } from "@electric-sql/pglite/contrib/pgcrypto";
-import { receiver } from "./edge.js";
+import { installScript, Ledger } from "webhook-ledger";
+import { open } from "./databases.js";
 
 const SECRET = "whsec_test_only";
-const file = process.env.LEDGER_SQL ?? new URL("../../dist/webhook_ledger.sql", import.meta.url);
 
-const db = new PGlite({ extensions: { pgcrypto } });
-await db.exec(readFileSync(file, "utf8"));
+const { db, close } = await open("pglite");
+await db.exec(await installScript());
 await db.query("SELECT webhook.add_source('stripe', 'stripe', $1)", [SECRET]);
 await db.query(`SELECT webhook.add_source('till', 'stripe', $1, '{"confirm": true}')`, [SECRET]);
 await db.query("SELECT webhook.subscribe('shipping', 'stripe', '{order.paid}')");
-after(() => db.close());
+after(close);
 
-const receive = receiver(db, "stripe");
+const ledger = new Ledger(db, { logger: { warn() {}, error() {} } });
+const receive = ledger.handler("stripe");
 
-/** @type {(id: string, type?: string, data?: string) => string} */
 const event = (id, type = "ping", data = "{}") => `{"data":${data},"id":"${id}","type":"${type}"}`;
 
-/** @param {string} body */
 function sign(body, secret = SECRET) {
   const now = Math.floor(Date.now() / 1000);
   return `t=${now},v1=${createHmac("sha256", secret).update(`${now}.${body}`).digest("hex")}`;
 }
 
-/** @param {string} body */
 function request(body, secret = SECRET) {
   const headers = { "Stripe-Signature": sign(body, secret) };
   return new Request("http://localhost/", { method: "POST", body, headers });
 }
 
-/** @param {string} query */
 const rows = async (query) => (await db.query(query, [], { rowMode: "array" })).rows;
 
 test("an event counts only once it is confirmed, and then only once", async () => {
   const body = event("evt_1");
-  /** @param {string} work */
   const ingest = (work) =>
     db.transaction(async (tx) => {
       await tx.query("CALL webhook.ingest_event('till', $1, $2)", [Buffer.from(body), sign(body)]);
@@ -75,6 +68,6 @@ test("what is not a delivery, or cannot be recorded, is not acknowledged", async
   assert.equal((await receive(new Request("http://localhost/"))).status, 405);
   assert.equal((await receive(request("x".repeat(5_000_000)))).status, 413);
   // This source wants confirm(), so the statement fails as it commits.
-  assert.equal((await receiver(db, "till")(request(event("evt_5")))).status, 500);
+  assert.equal((await ledger.handler("till")(request(event("evt_5")))).status, 500);
   assert.deepEqual(await rows("SELECT FROM webhook.events WHERE event_id = 'evt_5'"), []);
 });
