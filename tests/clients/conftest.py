@@ -57,6 +57,7 @@ from pathlib import Path
 
 import pytest
 
+from clients import checkout  # noqa: F401
 from clients.harness import Site
 
 HERE = Path(__file__).parent

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 from collections import namedtuple
+from contextlib import suppress
 from uuid import uuid4
 
 from support.database import wait_until
@@ -48,10 +49,9 @@ def body(event_id, *steps, event_type=PAID, **fields):
 def post(port, path, content, headers=(), method="POST"):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
-        try:
+        # A server may answer before it has read everything.
+        with suppress(BrokenPipeError, ConnectionResetError):
             connection.request(method, path, content, dict(headers))
-        except (BrokenPipeError, ConnectionResetError):
-            pass  # A server may answer before it has read everything.
         reply = connection.getresponse()
         return Reply(reply.status, reply.getheader("Content-Type"), reply.read().decode())
     finally:

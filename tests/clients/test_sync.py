@@ -86,7 +86,8 @@ def test_it_updates_an_earlier_ledger_and_leaves_a_later_one(empty):
 
     db.sql("""SELECT webhook.alter_source('old', '{"confirm": false}')""")
     empty.sync(user=user)
-    assert (now := db.one(version)) != "0.2.0"
+    now = db.one(version)
+    assert now != "0.2.0"
 
     db.sql(db.one("SELECT pg_get_functiondef('webhook.version'::regproc)").replace(now, "99.0.0"))
     assert "99.0.0" in " ".join(empty.sync(user=user, handlers=[handler("new")]))
