@@ -11,8 +11,8 @@ export interface Logger {
 export interface SourceOptions {
   /** The default is the source's name. */
   provider?: string;
-  /** Only `sync()` needs it. */
-  secret?: string | undefined;
+  /** One, or several during a rotation. Only `sync()` needs it. */
+  secret?: string | undefined | (string | undefined)[];
   testMode?: boolean;
   toleranceSeconds?: number | null;
   maxBodyBytes?: number | null;
@@ -68,7 +68,7 @@ export type Options = Record<string, unknown>;
 
 export interface Source {
   provider: string;
-  secret: string | undefined;
+  secrets: string[];
   options: Options;
 }
 

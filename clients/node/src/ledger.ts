@@ -56,7 +56,8 @@ export class Ledger<Db extends Database = Database> {
   source(name: string, { provider = name, secret, ...options }: SourceOptions = {}): void {
     if (this.sources.has(text("name", name)))
       throw new TypeError(`source "${name}" is declared twice`);
-    this.sources.set(name, { provider, secret, options: inSnakeCase(options) });
+    const secrets = [secret].flat().flatMap((each) => each || []);
+    this.sources.set(name, { provider, secrets, options: inSnakeCase(options) });
   }
 
   /** Declares a handler whose work in `tx` commits together with its job, or not at all. */

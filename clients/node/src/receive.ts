@@ -13,6 +13,8 @@ export interface Answer {
   /** `accepted`, `duplicate`, `handshake`, `ignored`, `rejected`, or `error` for a failure of ours. */
   outcome: string;
   reason: string | null;
+  /** For your log, and never for the sender. */
+  hint: string | null;
 }
 
 /** The request's exact bytes, or a stream of them. A string is taken to be their UTF-8. */
@@ -39,6 +41,7 @@ export const bare = (status: number, outcome: string, reason: string | null = nu
   body: "",
   outcome,
   reason,
+  hint: null,
 });
 
 /** The bytes, or undefined as soon as there are too many. */
@@ -64,8 +67,9 @@ async function record(driver: Driver, source: string, raw: Buffer, headers: Requ
   const pairs = Symbol.iterator in headers ? [...headers] : Object.entries(headers);
   // No sender signs a cookie, and a server's log can record parameters.
   const sig = Object.fromEntries(pairs.filter(([name]) => name.toLowerCase() !== "cookie"));
+  if (!raw.length && Number(sig["content-length"]) > 0) throw new TypeError(PARSED);
   const committed = driver.transaction(READ_COMMITTED, (connection) =>
-    records<Answer & { hint: string | null }>(
+    records<Answer>(
       driver.session(connection),
       `SELECT json_build_object('status', http_status, 'contentType', content_type, 'body', body,
                                 'outcome', outcome, 'reason', reason, 'hint', hint)::text
@@ -80,7 +84,7 @@ async function record(driver: Driver, source: string, raw: Buffer, headers: Requ
     timer = setTimeout(() => reject(new Error("the database did not answer")), PATIENCE_MS);
   });
   const [verdict] = await Promise.race([committed, late]).finally(() => clearTimeout(timer));
-  return verdict as Answer & { hint: string | null };
+  return verdict as Answer;
 }
 
 export async function receive(
@@ -99,9 +103,9 @@ export async function receive(
       );
       return bare(413, "rejected", "body_too_large");
     }
-    const { hint, ...answer } = await record(driver, source, raw, headers);
+    const answer = await record(driver, source, raw, headers);
     if (answer.outcome === "rejected" || answer.outcome === "ignored") {
-      logger.warn(`${what} was ${answer.outcome} (${answer.reason}). ${hint}`);
+      logger.warn(`${what} was ${answer.outcome} (${answer.reason}). ${answer.hint}`);
     }
     return answer;
   } catch (error) {

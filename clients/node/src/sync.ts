@@ -81,7 +81,7 @@ function changes(declared: Options, known: Options, what: string, notes: string[
 }
 
 async function syncSource(session: Session, name: string, source: Source, notes: string[]) {
-  const { provider, secret, options } = source;
+  const { provider, secrets, options } = source;
   const [known] = await records<{ provider: string; options: Options }>(
     session,
     "SELECT to_json(s)::text FROM webhook.sources s WHERE source = $1",
@@ -100,15 +100,15 @@ async function syncSource(session: Session, name: string, source: Source, notes:
     }
   }
 
-  let declared: string | undefined;
-  if (secret) {
+  const declared: string[] = [];
+  for (const secret of secrets) {
+    const add = (inner: Session) =>
+      column(inner, "SELECT webhook.add_secret($1, $2)::text", name, secret);
     try {
-      [declared] = await savepoint(session, (inner) =>
-        column(inner, "SELECT webhook.add_secret($1, $2)::text", name, secret),
-      );
+      declared.push(...(await savepoint(session, add)));
     } catch (error) {
       if (sqlstate(error) !== "55000") throw error;
-      notes.push(`The secret that is declared for source "${name}" is retired, and stays so.`);
+      notes.push(`A secret that is declared for source "${name}" is retired, and stays so.`);
     }
   }
   const active = await column(
@@ -117,11 +117,11 @@ async function syncSource(session: Session, name: string, source: Source, notes:
      WHERE source = $1 AND coalesce(retired_at > clock_timestamp(), true) ORDER BY secret_id`,
     name,
   );
-  const others = active.filter((id) => id !== declared);
-  if (declared && others.length) {
+  const others = active.filter((id) => !declared.includes(id));
+  if (declared.length && others.length) {
     notes.push(`Source "${name}" keeps its other secrets, with ids ${others.join(", ")}.`);
   }
-  if (secret || active.length) return;
+  if (active.length) return;
   const [isKeyless] = await records<boolean>(
     session,
     `SELECT (definition ? 'local' OR definition @> '{"key": "certificate"}')::text
@@ -129,7 +129,9 @@ async function syncSource(session: Session, name: string, source: Source, notes:
     provider,
   );
   if (!isKeyless) {
-    throw new LedgerError("it has no secret, and none was given. Is its environment variable set?");
+    throw new LedgerError(
+      "it would have no secret: the declared one is missing, empty or retired. Is its environment variable set?",
+    );
   }
 }
 
@@ -185,7 +187,7 @@ export async function sync(
       APP,
     );
     if (!sources.has(APP) && !hasApp.length) {
-      sources.set(APP, { provider: "local", secret: undefined, options: {} });
+      sources.set(APP, { provider: "local", secrets: [], options: {} });
     }
     for (const [name, source] of sources) {
       step = ` at source "${name}"`;

@@ -21,7 +21,7 @@ export async function sign<Db extends Database>(
   options: SignOptions = {},
 ): Promise<{ body: Uint8Array<ArrayBuffer>; headers: Record<string, string> }> {
   const declared = ledger.sources.get(source);
-  const secret = options.secret ?? declared?.secret;
+  const secret = options.secret ?? declared?.secrets[0];
   if (!declared || !secret)
     throw new LedgerError(`source "${source}" is not declared with a secret`);
   const bytes = Buffer.from(

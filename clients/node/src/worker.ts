@@ -13,6 +13,8 @@ import { claim, type Job, Jobs, nameOf } from "./jobs.js";
 import { Leases } from "./leases.js";
 
 interface CommonOptions {
+  /** Whose jobs to run. The default is every consumer that has a handler. */
+  consumers?: string[];
   /** How many jobs run at once. The default is 1. One of the pool's connections is kept for leases. */
   concurrency?: number;
   /** The most jobs in one claim. The default is 10 for each that runs at once. */
@@ -47,6 +49,7 @@ function number(name: string, value: number, least: number, most: number, whole 
 
 export class Worker {
   readonly #jobs: Jobs;
+  readonly #subscriptions: Subscription[];
   readonly #consumers: string[];
   readonly #concurrency: number;
   readonly #batch: number;
@@ -65,12 +68,18 @@ export class Worker {
   constructor(
     private readonly driver: Driver,
     private readonly logger: Logger,
-    private readonly subscriptions: Subscription[],
+    declared: Subscription[],
     private readonly mode: "work" | "drain",
     private readonly options: WorkOptions & DrainOptions,
   ) {
-    if (!subscriptions.length)
-      throw new LedgerError("there is no handler: call on() or task() first");
+    const known = declared.map(({ consumer }) => consumer);
+    this.#consumers = [...new Set(options.consumers ?? known)];
+    const unknown = this.#consumers.find((consumer) => !known.includes(consumer));
+    if (unknown !== undefined || !this.#consumers.length) {
+      const whose = unknown === undefined ? "" : ` for consumer "${unknown}"`;
+      throw new LedgerError(`there is no handler${whose}: call on() or task() first`);
+    }
+    this.#subscriptions = declared.filter(({ consumer }) => this.#consumers.includes(consumer));
     const wanted = number("concurrency", options.concurrency ?? 1, 1, 1000, true);
     this.#concurrency = Math.min(wanted, Math.max(1, (driver.size ?? Infinity) - 1));
     if (this.#concurrency < wanted) {
@@ -85,7 +94,6 @@ export class Worker {
         ? performance.now() + 1000 * number("seconds", seconds, 0, MOST_SECONDS)
         : Infinity;
     this.#jobs = new Jobs(driver, logger);
-    this.#consumers = [...new Set(subscriptions.map(({ consumer }) => consumer))];
   }
 
   /** Gives the number of jobs that it completed. */
@@ -124,7 +132,7 @@ export class Worker {
       if (sqlstate(error) !== "42P01") throw error;
       throw new LedgerError("this database has no ledger. Run ledger.sync() first.", "42P01");
     });
-    for (const wanted of this.subscriptions) {
+    for (const wanted of this.#subscriptions) {
       const row = governing(rows, wanted);
       const missing = typesOf(wanted).filter((type) => !row || !covers(row.event_types, type));
       if (!missing.length) continue;
@@ -139,7 +147,7 @@ export class Worker {
       "SELECT current_setting('default_transaction_isolation')",
     );
     this.#mustPin = !isolation?.startsWith("read ");
-    return this.subscriptions.some((wanted) => governing(rows, wanted)?.notify);
+    return this.#subscriptions.some((wanted) => governing(rows, wanted)?.notify);
   }
 
   async #loop(leases: Leases): Promise<void> {
@@ -188,7 +196,7 @@ export class Worker {
 
   async #start(job: Job, leases: Leases): Promise<void> {
     const { source, type, idempotencyKey } = job.event;
-    const handler = this.subscriptions
+    const handler = this.#subscriptions
       .find((each) => each.consumer === job.consumer && each.source === source)
       ?.handlers.find(({ types }) => covers(types, type ?? ""));
     if (!handler) {

@@ -35,6 +35,7 @@ test("numbers that make no sense", async () => {
   await assert.rejects(ledger.drain(), /no handler/);
   ledger.on("stripe", "x", { consumer: "a" }, noop);
   await assert.rejects(ledger.work({ concurrency: Number.NaN }), /concurrency must be/);
+  await assert.rejects(ledger.drain({ consumers: ["b"] }), /no handler for consumer "b"/);
   await assert.rejects(ledger.drain({ batch: 1.5 }), /batch must be/);
   assert.throws(() => new Later(-1), RangeError);
 });

@@ -160,6 +160,15 @@ test("a transaction is of no use after its end", async () => {
   assert.deepEqual(await effects(), []);
 });
 
+test("a worker for one consumer leaves the jobs of another", async () => {
+  const both = new Ledger(db);
+  both.on("stripe", "paid", { consumer: "credit" }, () => {});
+  both.task("stripe", "paid", { consumer: "unsynced" }, () => {});
+  await deliver(ledger, "stripe", { id: "evt_1", type: "paid" });
+  await assert.rejects(both.drain(), /"unsynced" is not subscribed/);
+  assert.equal(await both.drain({ consumers: ["credit"] }), 1);
+});
+
 test("a drain gives a job that asks for no wait one try", async () => {
   assert.equal(await run(() => Promise.reject(new Later(0))), 0);
   assert.deepEqual(await values("SELECT attempts FROM webhook.jobs"), [0]);
@@ -226,7 +235,7 @@ test("a worker takes a new job, and stops at its signal", async () => {
 
 test("sync() joins a migration's transaction, and gets past a retired secret", async () => {
   const next = new Ledger(db, { logger: { warn: log, error: log } });
-  next.source("github", { secret: "a secret for tests" });
+  next.source("github", { secret: ["a secret for tests", undefined, "the next secret"] });
   const migrate = (end) =>
     ledger.transaction(async ({ connection }) => {
       await next.sync({ connection });
@@ -242,7 +251,7 @@ test("sync() joins a migration's transaction, and gets past a retired secret", a
   ]);
   await migrate(() => {});
   await values(
-    "SELECT webhook.retire_secret(source, secret_id)::text FROM webhook.secrets WHERE source = 'github'",
+    "SELECT webhook.retire_secret('github', min(secret_id))::text FROM webhook.secrets WHERE source = 'github'",
   );
   assert.match((await next.sync()).join(), /retired/);
   assert.doesNotMatch(inspect(next, { depth: 9 }), /a secret for tests/);
