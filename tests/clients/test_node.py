@@ -57,6 +57,19 @@ def test_other_drivers_work_behind_pgbouncer(other, site):
     scenarios.test_everything_works_behind_pgbouncer(site)
 
 
+@pytest.mark.once
+def test_a_worker_listens_again_after_losing_that_connection(site):
+    site.subscribe(notify=True)
+    worker = site.start("work", poll=600)
+    listeners = "FROM pg_stat_activity WHERE query ^@ 'LISTEN' AND datname = current_database()"
+    worker.until(lambda: site.db.sql(f"SELECT {listeners} AND state = 'idle'"))
+    site.db.sql(f"SELECT pg_terminate_backend(pid, 10000) {listeners}")
+    for event_id in ("missed", "heard"):
+        site.send(event_id)
+        worker.until(site.is_done)
+    worker.stop()
+
+
 def test_a_long_handler_keeps_a_strict_isolation_level_and_its_lease(site):
     site.db.sql(f"ALTER DATABASE {site.db.name} SET default_transaction_isolation = serializable")
     level = ["sql", "INSERT INTO effects SELECT current_setting('transaction_isolation')"]

@@ -58,7 +58,8 @@ interface Raised {
   cause?: Raised;
   originalCode?: string;
   originalMessage?: string;
-  meta?: { driverAdapterError?: Raised };
+  kind?: string;
+  meta?: { driverAdapterError?: Raised; modelName?: string };
 }
 
 /** What the server said, however deep an ORM has wrapped it. */
@@ -101,11 +102,15 @@ export function describe(error: unknown): string {
     const said = code === "22023" && !hint ? unquoted(message) : message;
     return [`${code}: ${said}`, advice.filter(Boolean).join(" ")].filter(Boolean).join(". ");
   }
-  const { name, message, code, params, cause } = error as Raised & Error;
+  const { name, message, code, params, cause, meta } = error as Raised & Error;
   // Drizzle lists a query's parameters, Prisma its arguments, and JSON.parse quotes its input.
   if (params !== undefined && cause) return describe(cause);
-  if (name.startsWith("PrismaClient")) return code ? `${name}: ${code}` : name;
-  return `${name}: ${(name === "SyntaxError" ? unquoted(message) : message) || code || ""}`;
+  if (name.startsWith("PrismaClient")) {
+    const facts = [name, code, meta?.modelName, meta?.driverAdapterError?.cause?.kind];
+    return facts.filter(Boolean).join(" ");
+  }
+  const quotes = name === "SyntaxError" || String(code).startsWith("ERR_INVALID_ARG");
+  return `${name}: ${(quotes ? unquoted(message) : message) || code || ""}`;
 }
 
 /** Where an error was thrown, without its message. */

@@ -19,7 +19,7 @@ export const nameOf = ({ consumer, event }: Job): string =>
 const CLAIM = `
   SELECT json_build_object(
     'receipt', receipt, 'source', source, 'id', event_id, 'type', event_type, 'objectId', object_id,
-    'occurredAt', extract(epoch FROM occurred_at) * 1000, 'body', payload, 'raw', encode(raw, 'hex'),
+    'occurredAt', extract(epoch FROM occurred_at) * 1000, 'body', payload, 'raw', encode(raw, 'base64'),
     'headers', webhook.event_headers(source, event_id), 'attempts', attempts, 'ordering', ordering,
     'idempotencyKey', idempotency_key)::text
   FROM webhook.claim_jobs($1, $2::text::int, $3::text::interval)
@@ -40,7 +40,7 @@ export async function claim(driver: Driver, consumer: string, most: number, leas
   const mayHaveMore = rows.pop() === "on";
   const jobs = rows.map((row): Job => {
     const { receipt, ...event } = JSON.parse(row);
-    event.raw = Buffer.from(event.raw ?? "", "hex");
+    event.raw = Buffer.from(event.raw ?? "", "base64");
     event.body ??= parsed(event.raw);
     event.occurredAt = event.occurredAt === null ? null : new Date(Number(event.occurredAt));
     return { consumer, receipt, event };

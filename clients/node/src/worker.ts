@@ -104,7 +104,9 @@ export class Worker {
     try {
       const notifies = await this.#persist(() => this.#check());
       if (notifies && this.mode === "work") {
-        const heard = (consumer: string) => this.#consumers.includes(consumer) && this.#wake();
+        const heard = (consumer?: string): void => {
+          if (consumer === undefined || this.#consumers.includes(consumer)) this.#wake();
+        };
         unlisten = await this.driver.listen?.("webhook_jobs", heard).catch((error) => {
           this.logger.warn(`the worker cannot listen, and only polls: ${describe(error)}`);
           return undefined;

@@ -101,6 +101,7 @@ if (nested) {
 const mistakes = {
   "an error": [() => Promise.reject(new Error("out of stock")), /out of stock/],
   "a thrown body": [() => Promise.reject({ card: PRIVATE }), /other than an Error/],
+  "a body that is not JSON": [() => JSON.parse(`x${PRIVATE}`), /SyntaxError/],
   "an SQL error": [(_, c) => insert(c, PRIVATE), /23514.*effects_what_check/],
   "a value in a message": [(tx) => tx.query("SELECT $1::text::int", [PRIVATE]), /22P02/],
   "a swallowed SQL error": [(_, c) => swallow(() => insert(c, PRIVATE)), /swallowed.*23514/],

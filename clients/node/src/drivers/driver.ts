@@ -28,8 +28,8 @@ export interface Driver<Connection extends object = object> {
   session(connection: Connection): Session;
   /** The connection as a handler gets it. */
   guarded(connection: Connection, guard: Guard): object | Promise<object>;
-  /** Calls `heard` with each payload, until the function that it gives is called. */
-  listen?(channel: string, heard: (payload: string) => void): Promise<() => Promise<unknown>>;
+  /** Calls `heard` with each payload, and with none when it may have missed some. Gives a way to stop. */
+  listen?(channel: string, heard: (payload?: string) => void): Promise<() => Promise<unknown>>;
 }
 
 /** For drivers that send BEGIN and COMMIT themselves. */

@@ -86,6 +86,7 @@ export function pgDriver(pool: Pool): Driver<PoolClient> {
         client.on("end", reopen);
         await client.connect();
         await client.query(`LISTEN ${channel}`);
+        heard();
       };
       const start = (): void => void open().catch(() => client.end().catch(ignore));
       const reopen = (): void => {

@@ -7,7 +7,7 @@ export interface Sql extends Method {
   unsafe(text: string, values: unknown[]): Promise<Row[] & { count: number | null }>;
   begin<T>(body: (sql: Sql) => Promise<T>): Promise<T>;
   savepoint<T>(body: (sql: Sql) => Promise<T>): Promise<T>;
-  listen(channel: string, heard: Method): Promise<{ unlisten(): Promise<void> }>;
+  listen(channel: string, heard: Method, listening: Method): Promise<{ unlisten(): Promise<void> }>;
   options: { max: number };
 }
 
@@ -96,6 +96,6 @@ export function postgresDriver(pool: Sql): Driver<Sql> {
     session: postgresSession,
     guarded,
     transaction: (frame, body) => transaction(pool, frame, body),
-    listen: async (channel, heard) => (await pool.listen(channel, heard)).unlisten,
+    listen: async (channel, heard) => (await pool.listen(channel, heard, () => heard())).unlisten,
   };
 }
