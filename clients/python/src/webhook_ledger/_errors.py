@@ -12,7 +12,8 @@ log = logging.getLogger("webhook_ledger")
 
 # Where PostgreSQL, SQLAlchemy and pydantic start to quote rows, statements and input.
 QUOTING = re.compile(
-    r"\n(DETAIL|HINT|CONTEXT|QUERY):|\nLINE \d|\[SQL: |Original exception was|\[type=\w+, input_value="
+    r"\n(DETAIL|HINT|CONTEXT|QUERY):|\nLINE \d"
+    r"|\[SQL: |Original exception was|\[type=\w+, input_value="
 )
 REMEDIES = {
     "3F000": "Call ledger.sync() to install the ledger.",
