@@ -30,7 +30,9 @@ def _is_in_test_case(wrapper: Any) -> bool:
 
 
 def _is_in_transaction(wrapper: Any) -> bool:
-    return wrapper.in_atomic_block or not wrapper.settings_dict["AUTOCOMMIT"]
+    if wrapper.connection is None:
+        return not wrapper.settings_dict["AUTOCOMMIT"]
+    return wrapper.in_atomic_block or not wrapper.autocommit
 
 
 class Atomic(Lent):

@@ -41,6 +41,7 @@ class Job:
     event: Event
     leased_at: float
     is_lost: bool = False
+    is_postponed: bool = False
     _stage: str = "connecting"
 
     def __repr__(self) -> str:
@@ -64,7 +65,7 @@ class Job:
         return is_extended
 
     async def postpone(self, wait: timedelta = timedelta(0)) -> None:
-        await self._tell("SELECT webhook.postpone_job(%s, %s) IS NULL", wait)
+        self.is_postponed = await self._tell("SELECT FROM webhook.postpone_job(%s, %s)", wait)
 
     async def run(self, declared: Declarations) -> bool:
         """Gives whether it completed the job."""

@@ -231,7 +231,7 @@ class Worker:
             is_done = await job.run(self._declared)
         finally:
             del self._held[job.receipt]
-        if not is_done and not self._poll:
+        if job.is_postponed and not self._poll:
             self._put_off.add(job.event.idempotency_key)
         # Its end may have let its object's next job go, and it may have emitted others.
         self._wake([job.consumer] if self._poll else [*self._due], time.monotonic())
