@@ -26,9 +26,11 @@ def other(request, monkeypatch):
     monkeypatch.setenv("DRIVER", request.param)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("driver", ["pg", "drizzle_postgres", *OTHERS])
-def test_transactions(bare, driver):
-    assert node_tests("transactions.test.js", DRIVER=driver, DATABASE_URL=url(bare)) >= 21
+def test_transactions_after_installing_the_ledger(new_database, driver):
+    address = url(new_database())
+    assert node_tests("transactions.test.js", DRIVER=driver, DATABASE_URL=address) >= 21
 
 
 @pytest.mark.once
