@@ -63,6 +63,12 @@ def test_an_old_deploy_undoes_nothing_of_a_new_one(site):
     assert deliver(db, event("evt_1"), secret=SECRET).reason == "bad_signature"
 
 
+def test_a_deploy_that_changes_nothing_waits_for_no_delivery(site):
+    with site.db.transaction():
+        site.send("evt_1")
+        assert site.sync() == []
+
+
 def test_deploys_that_race_lose_no_type(site):
     hosts = [site.start("sync", handlers=[handler(types=[name])]) for name in "abc"]
     for host in hosts:

@@ -13,7 +13,7 @@ from support.editions import OWNER
 from support.pages import blocks
 
 ORIGINS = {
-    "wheel": (ROOT / f"dist/webhook_ledger-{VERSION}-py3-none-any.whl").as_uri(),
+    "wheel": f"{ROOT}/dist/webhook_ledger-{VERSION}-py3-none-any.whl[binary]",
     "git": f"git+{ROOT.as_uri()}#subdirectory=clients/python",
 }
 TYPED = """
@@ -39,7 +39,7 @@ def test_the_readmes_first_use(origin, tmp_path):
         return done.stdout
 
     run(sys.executable, "-m", "venv", "venv")
-    run("pip", "install", "--no-compile", f"webhook-ledger[binary] @ {ORIGINS[origin]}", "fastapi")
+    run("pip", "install", "--no-compile", ORIGINS[origin], "psycopg[binary]", "fastapi")
     program, trial = blocks("clients/python/README.md", "python")
     (tmp_path / "shop.py").write_text(program)
     with Cluster() as cluster, cluster.database() as db:
