@@ -1,8 +1,10 @@
 """Not yet: a job that is given back untouched."""
 
 import random
+from contextlib import suppress
 
 import pytest
+from psycopg.errors import DeadlockDetected
 
 from support.database import raises
 from support.jobs import claim, complete, fail, ids, send, states, subscribe
@@ -72,7 +74,10 @@ def test_jobs_that_wait_for_each_other_all_finish_and_never_overlap(db, seed):
 
     def work(worker, _):
         while len(done) < len(order):
-            for job in claim(worker):
+            jobs = []
+            with suppress(DeadlockDetected):  # Only Citus lets one through.
+                jobs = claim(worker)
+            for job in jobs:
                 running.append(job)
                 assert running == [job]
                 worker.sql("SELECT pg_sleep(0.002)")
