@@ -30,7 +30,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             extend_lease, postpone_job, confirm, emit, remember, recall, event_headers, run_jobs, _handler_call, _run_job}'),
         ('work', 'SELECT ON TABLE', '{subscriptions}'),
         ('work', 'SELECT ON TABLE', CASE WHEN webhook._shard_reads() IS NOT NULL THEN '{_subscriptions}'::text[] END),
-        ('read', 'SELECT ON TABLE', '{events, variants, once_keys, sources, secrets, subscriptions, jobs,
+        ('read', 'SELECT ON TABLE', '{events, variants, once_keys, sources, secrets, subscriptions, jobs, unfinished_jobs,
             guarded_tables, guard_repeats, health, traffic, rejections, rejected_deliveries}'),
         ('read', 'EXECUTE ON ROUTINE', '{event_headers, trace, find, doctor, metrics, _secret_uses}'),
         ('read', 'EXECUTE ON ROUTINE', CASE WHEN webhook._shard_reads() IS NOT NULL THEN '{_accepted_on_shards}'::text[] END),

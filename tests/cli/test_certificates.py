@@ -1,25 +1,18 @@
-"""The script that fetches certificates, against an HTTPS server on loopback."""
+"""`maintain` fetching certificates, from an HTTPS server on loopback."""
 
-import os
 import ssl
-import subprocess
-import sys
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from cli.program import Program
+from cli.tls import self_signed
 from providers.defined import Defined
 from providers.keys import CERTIFICATE, OTHER_CERTIFICATE, Certificate
 from support.jobs import claim, ids, subscribe
-from support.pages import ROOT
 
 EXPIRED, EARLY = Certificate(timedelta(days=-1)), Certificate(timedelta(days=400))
 FILES = {
@@ -36,6 +29,8 @@ class Host(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         self.send_response({"/moved.pem": 302, "/absent.pem": 404}.get(self.path, 200))
         self.send_header("Location", "/new.pem")
+        if self.path != "/endless.pem":
+            self.send_header("Content-Length", len(FILES.get(self.path, "")))
         self.end_headers()
         with suppress(OSError):
             self.wfile.write(FILES.get(self.path, "").encode())
@@ -48,13 +43,7 @@ class Host(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def host(tmp_path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=loopback"), timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    pem = builder.add_extension(names, False).sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
-    tls = tmp_path / "tls.pem"
-    tls.write_bytes(pem + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    tls = self_signed(tmp_path / "tls.pem")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tls)
     with ThreadingHTTPServer(("127.0.0.1", 0), Host) as server:
@@ -69,7 +58,7 @@ def host(tmp_path):
 
 @pytest.fixture
 def acme(bare, host):
-    """The database's only source, so the script can be led to no other host."""
+    """The database's only source, so the program can be led to no other host."""
     definition = {"algorithm": "rsa_sha256", "encoding": "base64", "key": "certificate"}
     definition["certificate_url"] = {"header": "X-Cert", "hosts": [host.name]}
     source = Defined(bare, definition, CERTIFICATE.pem)
@@ -83,12 +72,9 @@ def reject(acme, host, event_id, path, certificate=OTHER_CERTIFICATE):
     assert acme.answer(body.encode(), headers) == ("rejected", "bad_signature")
 
 
-def run(acme, **env):
-    env = os.environ | {"DATABASE_URL": acme.db.role("admin").dsn} | env
-    command = [sys.executable, ROOT / "examples/certificates/fetch.py"]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-    assert "Traceback" not in done.stderr, done.stderr
-    return done.returncode, done.stderr
+def run(acme, *args, **env):
+    done = Program(acme.db.role("admin"), **env).run("maintain", *args)
+    return done.code, done.out + done.err
 
 
 def active_secrets(acme):
@@ -118,12 +104,12 @@ def test_it_refuses_all_but_a_current_certificate(acme, host):
         "/moved.pem": "the answer was 302",
         "/absent.pem": "the answer was 404",
         "/endless.pem": "it took over 3 s",
-        "/page.html": "",
+        "/page.html": "it is not a certificate",
     }
     for path in refusals:
         certificate = {"/expired.pem": EXPIRED, "/early.pem": EARLY}.get(path, OTHER_CERTIFICATE)
         reject(acme, host, path, path, certificate)
-    status, log = run(acme, SSL_CERT_FILE=host.tls, FETCH_SECONDS="3")
+    status, log = run(acme, "--timeout", "3s", SSL_CERT_FILE=host.tls)
     for path, why in refusals.items():
         assert f"{path} is not added: {why}" in log
     assert (status, active_secrets(acme), acme.ids()) == (1, 1, [])
@@ -134,4 +120,11 @@ def test_it_refuses_a_host_that_it_cannot_trust(acme, host):
     reject(acme, host, "a", "/new.pem")
     status, log = run(acme)
     assert (status, host.asked, acme.ids()) == (1, [], [])
-    assert "CERTIFICATE_VERIFY_FAILED" in log
+    assert "invalid peer certificate" in log
+
+
+def test_made_up_addresses_cost_only_so_many_requests(acme, host):
+    for n in range(30):
+        reject(acme, host, n, f"/made-up-{n}.pem")
+    assert run(acme, SSL_CERT_FILE=host.tls)[0] == 1
+    assert len(set(host.asked)) == len(host.asked) == 20
