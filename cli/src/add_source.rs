@@ -38,12 +38,13 @@ pub async fn run(args: Args, address: Address) -> Result<()> {
     let (name, provider) = (&*args.name, args.provider.as_deref().unwrap_or(&args.name));
     let query = "SELECT definition FROM webhook.providers WHERE provider = $1";
     let definition: Value = value(&mut db, query, &[Some(provider)]).await?;
-    let secret = match definition {
-        // Provider `local` has no secret, and the ledger refuses an unknown one in its own words.
-        Value::Null => None,
-        // `maintain` fetches a certificate.
-        _ if definition["key"] == "certificate" => input::variable("WEBHOOK_SECRET"),
-        _ => Some(input::secret("WEBHOOK_SECRET", "the signing secret")?),
+    // The ledger refuses an unknown provider in its own words, and `maintain` fetches a certificate.
+    let secret = if definition.is_null() || definition["local"] == true {
+        None
+    } else if definition["key"] == "certificate" {
+        input::variable("WEBHOOK_SECRET")
+    } else {
+        Some(input::secret("WEBHOOK_SECRET", "the signing secret")?)
     };
     let options = serde_json::to_string(&BTreeMap::from_iter(args.options))?;
 
@@ -77,7 +78,7 @@ pub async fn run(args: Args, address: Address) -> Result<()> {
              Run this again with --consumer NAME."
                 .into(),
         );
-    } else if !definition.is_null() {
+    } else if definition["local"] != true {
         lines.push(format!(
             "Next: run `webhook-ledger serve`, and point the sender at /webhooks/{name}"
         ));

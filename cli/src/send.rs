@@ -63,16 +63,31 @@ pub async fn run(args: Args, address: Address) -> Result<()> {
     if let (Some(_), Some(batch)) = (&args.event, source.definition["batch"].as_str()) {
         body = as_batch(body, batch);
     }
+    let is_replay = args.changes.is_empty() && args.headers.is_empty();
     headers.extend(args.headers);
     let secret = input::secret("WEBHOOK_SECRET", "the signing secret")?;
     let signed: String = sqlx::query_scalar("SELECT webhook.sign_delivery($1, $2, $3, $4 || $5)")
         .bind(&source.provider)
         .bind(&body)
-        .bind(secret)
+        .bind(&secret)
         .bind(&source.options)
         .bind(json!({"headers": headers}))
         .fetch_one(&mut db)
         .await?;
+    if let Some(id) = args.event.as_ref().filter(|_| is_replay) {
+        let query = "SELECT EXISTS (
+            SELECT FROM webhook.inspect_delivery($1, $2, $3, $4, $5) sent, webhook.events e
+            WHERE e.source = $6 AND e.event_id = $7 AND sent.verified AND sent.event_type IS DISTINCT FROM e.event_type)";
+        let call = sqlx::query_scalar(query)
+            .bind(&source.provider)
+            .bind(&body)
+            .bind(&signed)
+            .bind(&secret);
+        let differs: bool =
+            call.bind(&source.options).bind(&args.source).bind(id).fetch_one(&mut db).await?;
+        let hint = "Part of it came in a header that was not kept. Give that with --header.";
+        ensure!(!differs, hinted("the event would lose its type", hint));
+    }
     let mut headers: Headers = serde_json::from_str(&signed)?;
     headers.entry("content-type".into()).or_insert("application/json".into());
 
@@ -136,17 +151,16 @@ async fn stored(
     source: &Source,
     id: &str,
 ) -> Result<(Vec<u8>, Headers)> {
-    let query = "SELECT raw, event_type, webhook.event_headers(source, event_id)
+    let query = "SELECT raw, event_type, to_json(occurred_at) #>> '{}', webhook.event_headers(source, event_id)
                  FROM webhook.events WHERE source = $1 AND event_id = $2";
     let found = sqlx::query_as(query).bind(name).bind(id).fetch_optional(db).await?;
-    let Some((raw, event_type, kept)): Option<(Option<Vec<u8>>, Option<String>, Value)> = found
-    else {
+    let Some((raw, event_type, time, kept)): Option<(Option<Vec<u8>>, _, _, Value)> = found else {
         let hint = "`webhook-ledger trace ID` finds the events of a payment or a customer.";
         bail!(hinted(format!("source \"{name}\" has no event \"{id}\""), hint))
     };
     let raw = raw.with_context(|| format!("the body of event \"{id}\" is not kept"))?;
     let mut headers: Headers = serde_json::from_value(kept)?;
-    for (field, value) in [("id", Some(id.to_owned())), ("type", event_type)] {
+    for (field, value) in [("id", Some(id.to_owned())), ("type", event_type), ("time", time)] {
         let field = &source.definition[field];
         let places = field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice);
         let name =

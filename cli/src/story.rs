@@ -1,6 +1,7 @@
 //! What became of a payment, an event or a key, in plain words. `trace` and the console both tell it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,8 @@ pub struct Step {
 pub struct Story {
     pub tone: Tone,
     pub summary: String,
+    /// Who has finished what. A finished job credits nothing if its event was a failed payment.
+    pub finished: Option<String>,
     pub steps: Vec<Step>,
     /// Bodies from before this time were not searched.
     pub stopped_at: Option<String>,
@@ -75,7 +78,7 @@ impl Story {
     pub fn of(mut steps: Vec<Step>, stopped_at: Option<String>, lacks_bodies: bool) -> Self {
         steps.iter_mut().for_each(Step::word);
         let (tone, summary) = summary(&steps, stopped_at.is_some());
-        Self { tone, summary, steps, stopped_at, lacks_bodies }
+        Self { tone, summary, finished: finished(&steps), steps, stopped_at, lacks_bodies }
     }
 }
 
@@ -151,24 +154,46 @@ impl Step {
     }
 }
 
-/// The worst news comes first. Events that only mention the id count if no event is about it.
+/// Events that only mention the id count if no event is about it.
+fn own(steps: &[Step]) -> impl Iterator<Item = &Step> {
+    let are_mentions = steps.iter().all(|step| step.is_mention);
+    steps.iter().filter(move |step| step.is_mention == are_mentions)
+}
+
+fn finished(steps: &[Step]) -> Option<String> {
+    let events = steps.iter().filter(|step| step.what == "event");
+    let types: HashMap<_, _> =
+        events.map(|e| ((&e.source, &e.event_id), e.facts["event_type"].as_str())).collect();
+    let mut work = BTreeMap::<_, BTreeSet<_>>::new();
+    for job in own(steps).filter(|step| step.what == "job" && step.tone == Tone::Good) {
+        let kind = types.get(&(&job.source, &job.event_id)).copied().flatten();
+        work.entry(job.fact("consumer")).or_default().insert(kind.unwrap_or("an event"));
+    }
+    let lines = work
+        .into_iter()
+        .map(|(name, kinds)| format!("\"{name}\" has handled {}.", words::list(kinds)));
+    Some(Vec::from_iter(lines).join(" ")).filter(|text| !text.is_empty())
+}
+
+/// The worst news comes first.
 fn summary(steps: &[Step], is_partial: bool) -> (Tone, String) {
     let are_mentions = steps.iter().all(|step| step.is_mention);
-    let own = || steps.iter().filter(move |step| step.is_mention == are_mentions);
+    let own = || own(steps);
     let total = |what| own().filter(|step| step.what == what).count() as i64;
     let consumers = |tone| {
         let jobs = own().filter(|step| step.what == "job" && step.tone == tone);
         let names = BTreeSet::from_iter(jobs.map(|step| format!("\"{}\"", step.fact("consumer"))));
-        Some(Vec::from_iter(names).join(", ")).filter(|names| !names.is_empty())
+        Some(words::list(names)).filter(|names| !names.is_empty())
     };
+    let not_done = if consumers(Tone::Good).is_some() { "Not all done" } else { "Not done" };
     let (tone, text) = if let Some(names) = consumers(Tone::Bad) {
-        (Tone::Bad, format!("Not done: the work of {names} has failed."))
+        (Tone::Bad, format!("{not_done}: the work of {names} has failed."))
     } else if total("doubt") > 0 {
         (Tone::Bad, "In doubt: a job was finished, and then reported as failed.".into())
     } else if let Some(names) = consumers(Tone::Waiting) {
-        (Tone::Waiting, format!("Not done yet: waiting for {names}."))
+        (Tone::Waiting, format!("{not_done} yet: waiting for {names}."))
     } else if let Some(names) = consumers(Tone::Plain) {
-        (Tone::Waiting, format!("Not all done: the work of {names} was cancelled."))
+        (Tone::Waiting, format!("{not_done}: the work of {names} was cancelled."))
     } else if let Some(names) = consumers(Tone::Good) {
         (Tone::Good, format!("Done: the work of {names} has finished."))
     } else if total("once") > 0 {

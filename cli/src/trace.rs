@@ -37,6 +37,7 @@ pub async fn run(args: Args, address: Address) -> Result<()> {
         say_json(&story)?;
     } else {
         say(&story.summary)?;
+        story.finished.iter().try_for_each(say)?;
         for step in &story.steps {
             let event = step.event_id.as_ref().map(|id| format!("  [{id}]")).unwrap_or_default();
             say(format!("{}  {}{event}", words::clock(&step.at), step.text))?;

@@ -17,6 +17,12 @@ pub fn count(n: i64, noun: &str) -> String {
     }
 }
 
+pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(Into::into).collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
 pub fn length(seconds: i64) -> String {
     match seconds {
         ..120 => count(seconds, "second"),

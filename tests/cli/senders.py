@@ -1,4 +1,4 @@
-"""Stripe's and Paddle's lists of events. test_reconcile.py holds them true with the senders' SDKs."""
+"""Stripe's and Paddle's lists of events. test_maintain.py holds them true with their SDKs."""
 
 import json
 import time
@@ -60,7 +60,7 @@ class Paddle(Lister):
     def select(self, events, query):
         start, end = (datetime.fromisoformat(query[name]) for name in ("from", "to"))
         found = [e for e in events if start <= datetime.fromisoformat(e["occurred_at"]) < end]
-        found.sort(key=lambda e: e["occurred_at"], reverse=query["order_by"] != "id[ASC]")
+        found.sort(key=lambda e: e["occurred_at"], reverse=query["order_by"].lower() != "id[asc]")
         return found, query.get("after"), min(int(query["per_page"]), 200)
 
     def page(self, data, has_more, query):

@@ -52,7 +52,7 @@ def test_mistakes_are_named_and_guard_nothing(db, owner):
 def test_it_is_interrupted_and_goes_on_with_a_progress_bar(db, owner):
     db.sql("INSERT INTO orders SELECT 'evt_' || n FROM generate_series(1, 10000) n")
     program, watcher = Program(owner, TERM="xterm"), db.another()
-    importing = "SELECT FROM pg_stat_activity WHERE usename = %s AND query LIKE 'CALL%%' AND state = 'active'"
+    importing = "SELECT FROM pg_stat_activity WHERE usename = %s AND state = 'active'"
     db.sql("SELECT webhook.guard_table('orders', 'event_id', 'in_table', 'stripe')")
     # The import cannot get past an id that an open transaction holds.
     with db.transaction():
@@ -68,7 +68,9 @@ def test_it_is_interrupted_and_goes_on_with_a_progress_bar(db, owner):
     db.sql("VACUUM FULL orders")
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    with subprocess.Popen([program.path, *ADOPT, "--enforce"], env=program.env, stderr=theirs) as second:
+    with subprocess.Popen(
+        [program.path, *ADOPT, "--enforce"], env=program.env, stderr=theirs
+    ) as second:
         os.close(theirs)
         shown = b""
         with suppress(OSError):

@@ -30,7 +30,12 @@ def test_tail_shows_each_thing_once_even_if_it_commits_late(db):
         assert tail.stop() == 0
         lines = [json.loads(line) for line in tail.log.splitlines() if line.startswith("{")]
     assert [(line["event_id"] or line["reason"], line["count"]) for line in lines] == [
-        ("before", 1), ("prompt", 1), ("late", 1), ("bad_signature", 1), ("missing_signature", 3), ("last", 1),
+        ("before", 1),
+        ("prompt", 1),
+        ("late", 1),
+        ("bad_signature", 1),
+        ("missing_signature", 3),
+        ("last", 1),
     ]
     assert all(line["hint"] for line in lines if line["what"] == "rejection")
 
@@ -40,7 +45,9 @@ def test_tail_outlives_its_connection_and_keeps_text_as_text(db):
     assert "no source" in Program(role).fails("tail", "--source", "strype")
     with Program(role).start("tail") as tail:
         tail.wait_for("Waiting")
-        db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", role.user)
+        db.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", role.user
+        )
         deliver(db, event("a", UNRULY))
         tail.wait_for("pi_1")
         assert f"stripe  {TAMED}  a  pi_1" in tail.log
@@ -71,8 +78,11 @@ def test_trace_tells_a_payments_story(db):
 
     steps = program.ok("trace", "pi_1", "--json").json["steps"]
     assert sorted((step["what"], step["event_id"] or "", step["is_mention"]) for step in steps) == [
-        ("event", "paid", False), ("event", "refund", True), ("job", "paid", False),
-        ("once", "paid", False), ("rejection", "", True),
+        ("event", "paid", False),
+        ("event", "refund", True),
+        ("job", "paid", False),
+        ("once", "paid", False),
+        ("rejection", "", True),
     ]
     assert [step["at"] for step in steps] == sorted(step["at"] for step in steps)
     fail(db, job)
@@ -86,7 +96,9 @@ def test_trace_says_where_it_stopped_and_goes_on_from_there(db):
     first = Program(db).ok("trace", "cus_1", "--json").json
     assert f"--until {first['stopped_at']}" in Program(db).ok("trace", "cus_1").out
     rest = Program(db).ok("trace", "cus_1", "--json", "--until", first["stopped_at"]).json
-    assert [step["event_id"] for step in rest["steps"] + first["steps"]] == list(map(str, range(130)))
+    assert [step["event_id"] for step in rest["steps"] + first["steps"]] == list(
+        map(str, range(130))
+    )
     assert rest["stopped_at"] is None
 
 

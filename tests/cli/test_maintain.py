@@ -41,7 +41,9 @@ class Api:
         self.db.sql("SELECT webhook.alter_source(%s, %s)", self.source, json.dumps(options))
 
     def place(self, new=None):
-        return self.db.one("SELECT webhook.bookmark(%s, 'reconcile', %s)", self.source, new and json.dumps(new))
+        return self.db.one(
+            "SELECT webhook.bookmark(%s, 'reconcile', %s)", self.source, new and json.dumps(new)
+        )
 
     def command(self, since=20 * HOUR, key=None):
         program = Program(self.role, **{f"{self.source.upper()}_API_KEY": key or self.server.key})
@@ -210,7 +212,10 @@ def test_it_keeps_retrying_rejections_and_purges_only_if_asked(db):
            VALUES ('stripe', 'old', now() - interval '91 days', 'webhook', '{}')"""
     )
     deliver(db, event("early"), secret="whsec_rotated")
-    role, with_bodies = db.role("admin"), "SELECT event_id FROM webhook.events WHERE raw IS NOT NULL"
+    role, with_bodies = (
+        db.role("admin"),
+        "SELECT event_id FROM webhook.events WHERE raw IS NOT NULL",
+    )
     with Program(role).start("maintain", "--every", "100ms") as running:
         running.wait_for("stripe: 0 new events")
         db.sql("SELECT webhook.add_secret('stripe', 'whsec_rotated')")

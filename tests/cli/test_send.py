@@ -4,6 +4,8 @@ from decimal import Decimal
 import pytest
 
 from cli.program import Program, Quiet, mock
+from providers import signers
+from providers.defined import Defined, mac
 from providers.source import Source
 from providers.table import ROWS
 from support.deliveries import SECRET, deliver, event
@@ -29,10 +31,14 @@ def test_stripes_sdk_accepts_a_file_as_it_is_or_with_fields_changed(db, receiver
     file.write_bytes(b'{"id":  "a", "a/b": {"n": 12345678901234567890.10}}\n')
     send = ("send", "stripe", "--to", f"{receiver.url}/hooks")
     program = Program(db.role("read"))
-    assert program.ok(*send, file).out == f"{receiver.url}/hooks answered 200 OK\n\\u001b[2Jthanks\n"
+    assert (
+        program.ok(*send, file).out == f"{receiver.url}/hooks answered 200 OK\n\\u001b[2Jthanks\n"
+    )
     program.ok(*send, "--set", "/id=b", "--set", "/a~1b/m=[1]", stdin=file.read_bytes())
     for path, headers, body in receiver.asked:
-        assert WebhookSignature.verify_header(body.decode(), headers["Stripe-Signature"], SECRET, 300)
+        assert WebhookSignature.verify_header(
+            body.decode(), headers["Stripe-Signature"], SECRET, 300
+        )
         assert (path, headers["Content-Type"]) == ("/hooks", "application/json")
     plain, changed = (body for *_, body in receiver.asked)
     assert plain == file.read_bytes()
@@ -40,18 +46,40 @@ def test_stripes_sdk_accepts_a_file_as_it_is_or_with_fields_changed(db, receiver
     assert json.loads(changed, parse_float=Decimal) == {"id": "b", "a/b": {"n": number, "m": [1]}}
 
 
-@pytest.mark.parametrize("provider", ["stripe", "github", "shopify", "standard_webhooks", "gocardless"])
+@pytest.mark.parametrize(
+    "provider",
+    ["stripe", "github", "shopify", "modern_treasury", "standard_webhooks", "gocardless"],
+)
 def test_a_stored_event_keeps_its_id_and_type(db, new_database, template, provider):
     source, other = Source(db, provider), new_database(f"TEMPLATE {template}")
     source.receive(ROWS[provider].deliver())
     secret = ROWS[provider].secret
-    other.sql("SELECT webhook.add_source(%s, %s, %s, '{\"confirm\": false}')", source.name, provider, secret)
+    other.sql(
+        "SELECT webhook.add_source(%s, %s, %s, '{\"confirm\": false}')",
+        source.name,
+        provider,
+        secret,
+    )
     program = Program(db.role("read"), WEBHOOK_SECRET=secret)
     for ledger, outcome in ((db, "duplicate"), (other, "accepted")):
         with Program(ledger).listen("serve") as server:
             program.ok("send", source.name, "--event", source.ids()[0], "--to", server.url)
             assert f"outcome={outcome}" in server.log
-    assert other.row("SELECT event_id, event_type, object_id, occurred_at, raw FROM webhook.events") == source.events()[0]
+    assert (
+        other.row("SELECT event_id, event_type, object_id, occurred_at, raw FROM webhook.events")
+        == source.events()[0]
+    )
+
+
+def test_a_type_that_cannot_be_made_again_is_not_lost_silently(db, receiver):
+    source = Defined(db, {"type": {"join": ["header:X-Topic", "/event"]}})
+    body = b'{"id": "a", "event": "paid"}'
+    source.receive(body, {"X-Sig": mac(body), "X-Topic": "order"})
+    program = Program(db, WEBHOOK_SECRET=signers.SECRET)
+    send = ("send", source.name, "--event", "a", "--to", receiver.url)
+    assert "would lose its type" in program.fails(*send)
+    program.ok(*send, "--header", "X-Topic: order")
+    assert [headers["X-Topic"] for _, headers, _ in receiver.asked] == ["order"]
 
 
 @pytest.mark.once

@@ -66,11 +66,20 @@ def test_it_takes_what_the_senders_own_sdks_sign(db):
     standard["webhook-signature"] = Webhook(key).sign("m", now, body)
     slack = {"X-Slack-Request-Timestamp": at}
     slack["X-Slack-Signature"] = SignatureVerifier(key).generate_signature(timestamp=at, body=body)
-    stripe = {"Stripe-Signature": f"t={at},v1={WebhookSignature._compute_signature(f'{at}.{body}', key)}"}
+    stripe = {
+        "Stripe-Signature": f"t={at},v1={WebhookSignature._compute_signature(f'{at}.{body}', key)}"
+    }
     with serve(db) as server:
-        for provider, headers in {"standard_webhooks": standard, "slack": slack, "stripe": stripe}.items():
+        for provider, headers in {
+            "standard_webhooks": standard,
+            "slack": slack,
+            "stripe": stripe,
+        }.items():
             source = Source(db, provider, key)
-            assert server.request("POST", f"/webhooks/{source.name}", body.encode(), headers).status == 200
+            assert (
+                server.request("POST", f"/webhooks/{source.name}", body.encode(), headers).status
+                == 200
+            )
             assert len(source.events()) == 1
 
 
@@ -78,7 +87,12 @@ def test_every_sender_hears_what_receive_answers_to_its_events_and_handshakes(db
     cases = [(name, row.deliver()) for name, row in ROWS.items()]
     cases += [(name, signed(name, fields)) for name, (fields, *_) in HANDSHAKES.items()]
     cases += [("slack", signed("slack", {"type": "url_verification", "challenge": "é1"}))]
-    cases += [("woocommerce", signed("woocommerce", {})._replace(body=b"webhook_id=7", headers={}))]
+    cases += [
+        (
+            "woocommerce",
+            signed("woocommerce", {})._replace(body=b"webhook_id=7", headers={"A": "b"}),
+        )
+    ]
     with serve(db) as server:
         for provider, delivery in cases:
             if ROWS[provider].curve and EDITION == "sql":
@@ -114,7 +128,10 @@ def test_a_body_is_capped_as_it_is_read_and_large_ones_share_a_budget(db):
     with serve(db, "--max-body", 1, "--timeout", "60s") as server, ExitStack() as stack:
         with opened(server, b"Content-Length: 9999999999\r\n\r\n") as client:
             assert b" 413 " in client.recv(100)
-        with opened(server, b"Transfer-Encoding: chunked\r\n\r\n") as client, pytest.raises(OSError):
+        with (
+            opened(server, b"Transfer-Encoding: chunked\r\n\r\n") as client,
+            pytest.raises(OSError),
+        ):
             for _ in range(1000):
                 client.sendall(b"10000\r\n" + b"x" * 0x10000 + b"\r\n")
         assert server.log.count("status=413") == 2

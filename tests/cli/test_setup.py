@@ -138,14 +138,20 @@ def test_add_source_subscribes_and_undoes_nothing_when_run_again(bare):
     assert "become jobs" in program.ok(*add, "--consumer", "c", "--type", "charge.*").out
     assert "keeps its types" in program.ok(*add, "--consumer", "c").out
     assert bare.one("SELECT options FROM webhook.sources") == {"test_mode": True}
-    assert bare.row("SELECT consumer, event_types FROM webhook.subscriptions") == ("c", ["charge.*"])
+    assert bare.row("SELECT consumer, event_types FROM webhook.subscriptions") == (
+        "c",
+        ["charge.*"],
+    )
     headers = bare.one("SELECT webhook.sign_delivery('stripe', %s, %s)", event("a"), SECRET)
-    assert bare.one("SELECT outcome FROM webhook.receive('eu', %s, %s)", event("a"), headers) == "accepted"
+    assert (
+        bare.one("SELECT outcome FROM webhook.receive('eu', %s, %s)", event("a"), headers)
+        == "accepted"
+    )
 
 
 def test_add_source_names_what_is_wrong_and_leaves_nothing(bare):
     program = Program(bare)
-    assert "strype" in program.fails("add-source", "strype")
+    assert "unknown provider" in program.fails("add-source", "strype")
     assert "tolerance" in program.fails("add-source", "stripe", "--option", "tolerance=5")
     assert "not JSON" in program.fails("add-source", "stripe", "--option", "a=[1", code=2)
     assert "event_types" in program.fails("add-source", "stripe", "--consumer", "c", "--type", "*x")

@@ -82,9 +82,7 @@ impl Action {
         let consumer = params.consumer.as_deref().unwrap_or_default();
         let (jobs, subscriptions) = (count(n, "job"), count(n, "subscription"));
         match self {
-            Action::RetryRejected if n == 0 => {
-                "That made no new event. What is still listed was turned away again.".into()
-            }
+            Action::RetryRejected if n == 0 => "That made no new event.".into(),
             Action::RetryRejected => format!("Recorded {}.", count(n, "new event")),
             Action::Retry if n == 0 => {
                 format!("No job of \"{consumer}\" could be brought forward.")
