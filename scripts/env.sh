@@ -25,6 +25,8 @@ fi
 export PG_BIN=$CACHE/pg$PG/bin
 export PGRX_PG_CONFIG_PATH=$PG_BIN/pg_config PGRX_HOME=$CACHE/pgrx
 export PATH=$CACHE/venv/bin:$CACHE/cargo/bin:$CACHE/promtool/usr/bin:$PATH:$HOME/.cargo/bin
+# pgrx compiles inline functions from PostgreSQL's headers, whose error reports name their files.
+[[ ${CFLAGS:-} == *-ffile-prefix-map=* ]] || export CFLAGS="${CFLAGS:-} -ffile-prefix-map=$CACHE/="
 # With this set, pgrx adds a backtrace to every error, which takes far longer than the call did.
 unset RUST_BACKTRACE
 export PYTHONPATH=$ROOT/tests PYTHONDONTWRITEBYTECODE=1

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from bench import commits, cpu, growth, queue, receivers, set_based, update, workers
+from bench import commits, console, cpu, growth, queue, receivers, set_based, update, workers
 from bench.lab import BATCH, SETTINGS, Lab
 from bench.report import Report
 from support.cluster import BIN
@@ -34,6 +34,7 @@ SECTIONS = {
     "forgeries": growth.forgeries,
     "import": growth.migrate,
     "update": update.update,
+    "console": console.console,
 }
 
 

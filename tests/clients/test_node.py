@@ -126,7 +126,7 @@ def test_the_readme(new_database, tmp_path):
 
 @pytest.mark.once
 def test_the_page_on_the_client():
-    [program] = blocks("docs/node.md", "js")
+    [program] = blocks("docs/clients.md", "js")
     assert node("--input-type=module", "-e", f"{program}console.log('end')") == "end\n"
 
 

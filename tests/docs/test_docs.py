@@ -9,20 +9,27 @@ from support.database import raises, wait_until
 from support.deliveries import SECRET, add_stripe, deliver, event, signature
 from support.editions import EDITION, install
 from support.jobs import claim, complete, fail, send, states, subscribe
-from support.pages import ROOT, blocks, run, run_page
+from support.pages import ROOT, blocks, run, run_page, text_of
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *ROOT.glob("clients/*/README.md"),
+    *ROOT.glob("examples/**/README.md"),
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 
 def test_first_use(new_database):
     db = new_database()
     db.sql("CREATE ROLE app LOGIN; CREATE TABLE wallets AS SELECT 1 AS id, 0 AS balance")
     db.sql("GRANT SELECT, UPDATE ON wallets TO app")
-    setup, request = blocks("README.md", "sql")
+    setup, request, verify = blocks("README.md", "sql")
     if EDITION == "sql":
         install(db)
         setup = setup.replace("CREATE EXTENSION webhook_ledger;", "")
     run(db, setup.replace("whsec_...", SECRET))
+    run(db.role(), verify)
     with raises("WH500"):
         run(db.another("app"), request.replace("BEGIN;", ""))
     run(db.another("app"), request)
@@ -36,14 +43,23 @@ def test_first_use(new_database):
 
 
 @pytest.mark.parametrize(
-    "page", ["answering", "defining", "drivers", "install", "providers", "reference", "rejected"]
+    "page",
+    [
+        "drivers.md#Answering the provider",
+        "drivers.md#..Answering the provider",
+        "install.md",
+        "providers.md#Defining a provider",
+        "providers.md#..Defining a provider",
+        "reference.md",
+        "runbook.md#Rejected deliveries",
+    ],
 )
 def test_a_page_of_examples(db, page):
-    run_page(db, f"docs/{page}.md")
+    run_page(db, f"docs/{page}")
 
 
 def test_the_page_on_defining_has_every_key():
-    page = (ROOT / "docs/defining.md").read_text()
+    page = text_of("docs/providers.md#Defining a provider")
     check = (ROOT / "sql/providers/check.sql").read_text()
     keys = re.findall(r"'(\w+)'", "".join(re.findall(r"^    WHEN key (.*) THEN$", check, re.M)))
     documented = "".join(re.findall(r"^\| (`.*?) \|", page, re.M))
@@ -65,7 +81,7 @@ def test_the_runbook(db):
     fail(db, dead)
     deliver(db, event("evt_refused"), secret="whsec_next")
     deliver(db, event("evt_tenant"), "tenant_7")
-    run_page(db.role("admin"), "docs/runbook.md", ["whsec_next"])
+    run_page(db.role("admin"), "docs/runbook.md#..Rejected deliveries", ["whsec_next"])
     assert states(db, "billing") == dict.fromkeys(
         ["evt_done", "evt_dead", "evt_refused"], "pending"
     )

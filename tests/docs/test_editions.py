@@ -54,7 +54,7 @@ def test_both_have_the_same_tables_calls_arguments_and_results(plain, new_databa
     install(native, "native")
 
     def shape(db):
-        run_page(db, "docs/editions.md")
+        run_page(db, "docs/editions.md#..Moving between editions")
         lines = db.column(INTERFACE) + db.column(KEYS)
         return sorted(line for line in lines if not line.startswith("private"))
 

@@ -1,4 +1,4 @@
-"""The guide and the README's client, followed as a newcomer would, as a role that is no superuser."""
+"""The guide and the README's client, followed as a newcomer would."""
 
 import os
 import re

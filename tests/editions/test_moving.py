@@ -1,4 +1,4 @@
-"""docs/moving.md, followed from the native edition to the SQL edition and back."""
+"""The manual's move, followed from the native edition to the SQL edition and back."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from support.pages import blocks, run_page
 
 pytestmark = once
 
-PAGE = "docs/moving.md"
+PAGE = "docs/editions.md#Moving between editions"
 
 
 def move(old, new, folder):

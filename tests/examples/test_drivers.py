@@ -17,7 +17,7 @@ from support.deliveries import SECRET, event, signature
 from support.pages import blocks, run
 
 HERE = Path(__file__).parent
-PAGE = "docs/drivers.md"
+PAGE = "docs/drivers.md#..Answering the provider"
 JDBC = "/usr/share/java/postgresql.jar"
 BODY = event("evt_1")[:-1] + ', "note": "Zoë said \\"C:\\\\temp\\""}'.encode()
 

@@ -24,7 +24,7 @@ SIGNABLE = sorted(
 
 def test_each_file_is_built_in_and_would_pass_as_a_users_definition(ledger):
     query = "SELECT provider, webhook._check_definition(definition) FROM webhook.providers"
-    assert dict(ledger.sql(f"{query} WHERE builtin")) == FILES
+    assert dict(ledger.sql(f"{query} WHERE builtin")) == FILES | {"local": {"local": True}}
 
 
 def test_an_unknown_provider_gets_the_list(ledger):

@@ -196,7 +196,8 @@ def test_a_batch_at_the_root_or_below(ledger, changes, body):
 
 
 def test_every_built_in_can_be_copied(ledger):
-    for built_in in ledger.sql("SELECT * FROM webhook.providers WHERE builtin"):
+    senders = "SELECT * FROM webhook.providers WHERE builtin AND provider <> 'local'"
+    for built_in in ledger.sql(senders):
         if EDITION == "sql" and ROWS[built_in.provider].curve:
             continue
         query = "SELECT builtin, definition FROM webhook.providers WHERE provider = %s"

@@ -12,8 +12,15 @@ from support.deliveries import SECRET, event, signature
 ROOT = Path(__file__).parents[2]
 
 
+def text_of(page):
+    """`path#Title` is that page from this heading on, and `path#..Title` the part before it."""
+    path, _, title = page.partition("#")
+    before, _, after = (ROOT / path).read_text().partition(f"\n## {title.lstrip('.')}\n")
+    return after if title[:1].isalpha() else before
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.M | re.S)
 
 
 def run(db, block, values=None):
