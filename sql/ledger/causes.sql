@@ -25,10 +25,11 @@ BEGIN
         'The provider signed this event for another customer: its %s is not in option accounts. If it is yours, add it with '
         'webhook.alter_source().']
     WHEN 'test_event' THEN ARRAY['test_event',
-        'This is a test event, so it is not recorded. A source for tests takes it: give that one option test_mode.']
+        'This is a test event, so it is not recorded. If this source is for tests, set its option test_mode to true, with '
+        'webhook.alter_source() or where your client declares it.']
     WHEN 'live_event' THEN ARRAY['live_event',
-        'This is a live event, and the source has option test_mode. Unset that with webhook.alter_source(), or send live '
-        'events to another source.']
+        'This is a live event, and the source has option test_mode. Turn that off, with webhook.alter_source() or where your '
+        'client declares it, or send live events to another source.']
     WHEN 'no_body' THEN ARRAY['unreadable_body', 'raw is NULL. Read the request''s bytes before a JSON middleware consumes them.']
     WHEN 'too_many_bytes' THEN ARRAY['body_too_large',
         'The body is %s bytes and max_body_bytes is %s. If the provider really sends this much, raise the option '

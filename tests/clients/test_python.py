@@ -59,6 +59,14 @@ def test_the_readme(new_database, tmp_path):
     assert db.sql("SELECT * FROM credits") == [("ann", 2500)]
 
 
+def test_a_worker_with_no_ledger_says_what_to_do(new_database):
+    ledger = Ledger(new_database().dsn)
+    ledger.task("app", "due", consumer="c")(print)
+    with pytest.raises(LedgerError, match=r"ledger\.sync\(\)"):
+        ledger.drain()
+    ledger.close()
+
+
 def test_its_version_is_the_projects():
     cargo = (ROOT / "Cargo.toml").read_text()
     assert tomllib.loads(cargo)["workspace"]["package"]["version"] == webhook_ledger.__version__

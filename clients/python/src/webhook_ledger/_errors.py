@@ -100,6 +100,8 @@ def plain_errors() -> Iterator[None]:
         code = cause.sqlstate or ""
         is_the_ledgers = code.startswith(("WH", "55000", "42710", "22023"))
         detail = cause.diag.message_detail if is_the_ledgers else None
-        hint = cause.diag.message_hint or REMEDIES.get(code)
+        # To a query of one of its views, a missing ledger is a missing table.
+        is_missing = code == "42P01" and '"webhook.' in _message(cause)
+        hint = cause.diag.message_hint or REMEDIES.get("3F000" if is_missing else code)
         message = " ".join(filter(None, [_message(cause) + ".", detail, hint]))
         raise (Conflict if code == "WH409" else LedgerError)(message, cause.sqlstate) from None
