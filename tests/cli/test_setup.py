@@ -17,6 +17,7 @@ from support.cluster import Cluster
 from support.database import wait_until
 from support.deliveries import SECRET, deliver, event
 from support.editions import EDITION, OWNER, installer, sql_file
+from support.pgbouncer import PgBouncer
 
 LEVELS = {
     ("add-source", "stripe"): "admin",
@@ -74,6 +75,20 @@ def test_it_takes_the_pg_variables_and_libpqs_other_form(db):
     variables = {"PGPORT": db.cluster.port, "PGUSER": db.user, "PGDATABASE": db.name}
     for env in ({"DATABASE_URL": None} | variables, {"DATABASE_URL": db.dsn}):
         assert Program(db, **env).ok("jobs", "--json").json == []
+
+
+class SessionPooler(PgBouncer):
+    def _write(self, name, lines):
+        super()._write(name, [line.replace("= transaction", "= session") for line in lines])
+
+
+@pytest.mark.once
+def test_it_works_behind_a_session_pooler(db):
+    with SessionPooler(db.cluster) as pooler:
+        program = Program(db, DATABASE_URL=pooler.dsn(db.name))
+        with program.listen("serve", "--pool", 1) as server:
+            assert [server.deliver(event(name)) for name in "ab"] == [200, 200]
+            assert len(program.ok("trace", "pi_1", "--json").json["steps"]) == 2
 
 
 @pytest.mark.once
