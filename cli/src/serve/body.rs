@@ -34,10 +34,10 @@ impl Bodies {
     }
 
     pub async fn read(&self, body: Body) -> Result<Held, Answer> {
-        timeout(self.patience, self.gather(body)).await.unwrap_or_else(|_| {
+        timeout(self.patience, self.gather(body)).await.map_err(|_| {
             let hint = "The body did not arrive within --timeout.";
-            Err(Answer::failure(StatusCode::REQUEST_TIMEOUT, "slow_client", hint))
-        })
+            Answer::failure(StatusCode::REQUEST_TIMEOUT, "slow_client", hint)
+        })?
     }
 
     async fn gather(&self, mut body: Body) -> Result<Held, Answer> {
