@@ -1,6 +1,7 @@
 """How long the console's pages take on a large ledger."""
 
 import subprocess
+import time
 from statistics import median
 
 from bench.measure import timed
@@ -64,13 +65,12 @@ def time_pages(lab, report, db):
                 raise RuntimeError(f"{path} answered {answer.status}: {answer.text}")
             return 1000 * seconds
 
-        for name, path in (("charts", "/"), ("checks", "/checks")):
-            seconds, _ = timed(
-                wait_until, lambda path=path: "Still counting" not in server.get(path).text, 600
-            )
-            report.figure(
-                f"Wait for the first {name}, which are made in the background", seconds, "s"
-            )
+        def is_counted():
+            time.sleep(0.1)
+            return "Still counting" not in server.get("/").text + server.get("/checks").text
+
+        seconds, _ = timed(wait_until, is_counted, 600)
+        report.figure("The first charts and checks, which are made in the background", seconds, "s")
         for name, path in PAGES.items():
             report.figure(name, median(load(path) for _ in range(lab.rounds)), "ms", 500, ",.0f")
 
