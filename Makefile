@@ -26,7 +26,7 @@ demo: $(if $(filter sql,$(EDITION)),server sql,build)
 lint: tools
 	@scripts/lint
 
-test: tools
+test:
 	@scripts/test
 
 test-citus: tools build

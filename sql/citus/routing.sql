@@ -6,8 +6,10 @@ LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp SET enable_seqscan
 DECLARE
     -- confirm() is awaited by the coordinator: see _ingest_on_worker.
     settings jsonb := jsonb_set(webhook._use_source(source), '{options, confirm}', 'false');
+    verdict webhook._verdict;
 BEGIN
-    RETURN NEXT (webhook._settle('procedure', settings, raw, sig, webhook._judge(settings, raw, sig, clock_timestamp())))[1];
+    verdict := (webhook._settle('procedure', settings, raw, sig, webhook._judge(settings, raw, sig, clock_timestamp())))[1];
+    RETURN NEXT verdict;
 END
 $$;
 

@@ -81,6 +81,7 @@ DECLARE
     unsaved webhook._jobs[];
     step record;
     token uuid;
+    handed webhook.job;
     claimed int := 0;
     weight bigint := 0;
     is_alone boolean;
@@ -158,11 +159,12 @@ BEGIN
                 FROM webhook.events e WHERE e.source = job.source AND e.event_id = job.event_id;
             END IF;
             step := webhook._job_payload(event.raw);
-            RETURN NEXT ROW(
+            handed := ROW(
                 webhook._receipt(job.source, job.consumer, job.event_id, token), job.source, job.event_id, event.event_type,
                 job.object_id, event.occurred_at, event.raw, step.payload, job.attempts,
                 webhook._job_key(job.source, job.consumer, job.event_id),
                 CASE WHEN subscription.ordered THEN webhook._ordering(job, event.occurred_at) END);
+            RETURN NEXT handed;
             claimed := claimed + 1;
             weight := weight + step.weight;
             IF is_alone OR weight >= max_weight THEN

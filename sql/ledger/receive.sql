@@ -39,7 +39,7 @@ BEGIN
         answer := webhook._echo(settings, raw, opened[1]);
     END IF;
     IF opened[1].cause IN ('handshake', 'empty_batch')
-       OR opened[1].cause IN ('sig_empty', 'no_signature_header') AND length(raw) <= 100
+       OR opened[1].cause IN ('sig_empty', 'sig_empty_object', 'no_signature_header') AND length(raw) <= 100
           AND position(convert_to(settings #>> '{definition, ping}', 'UTF8') IN raw) = 1
     THEN
         outcome := 'handshake';
