@@ -24,11 +24,11 @@ SIGNABLE = sorted(
 
 def test_each_file_is_built_in_and_would_pass_as_a_users_definition(ledger):
     query = "SELECT provider, webhook._check_definition(definition) FROM webhook.providers"
-    assert dict(ledger.sql(f"{query} WHERE builtin")) == FILES | {"local": {"local": True}}
+    assert dict(ledger.sql(f"{query} WHERE builtin AND provider <> 'local'")) == FILES
 
 
 def test_an_unknown_provider_gets_the_list(ledger):
-    with raises("22023", ", ".join(sorted(FILES))):
+    with raises("22023", ", ".join(sorted([*FILES, "local"]))):
         ledger.sql("SELECT webhook.add_source('a', 'no_such_provider', 'secret')")
 
 
