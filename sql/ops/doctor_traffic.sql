@@ -4,13 +4,6 @@ CREATE OR REPLACE FUNCTION webhook._doctor_sources() RETURNS SETOF webhook._find
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     RETURN QUERY
-    SELECT 'warning',
-           format(CASE WHEN paused THEN 'source "%s" is paused' ELSE 'source "%s" has been silent for over a day' END, source) COLLATE "default",
-           CASE WHEN paused THEN 'Its provider will give up. Resume it with webhook.alter_source(), or call webhook.remove_source().'
-                ELSE 'Check webhook.rejections and the provider''s delivery log.' END
-    FROM webhook._source_states() WHERE paused OR NOT is_local AND coalesce(last_accepted_at, created_at) < now() - interval '1 day';
-
-    RETURN QUERY
     SELECT 'warning', format('source "%s" has %s deliveries that wait for a certificate', source, count(*)) COLLATE "default",
            'Fetch each certificate_url in webhook.rejected_deliveries, add it with webhook.add_secret(), and call '
            'webhook.retry_rejected(). Any that stay are forged.'

@@ -36,37 +36,44 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     one record;
 BEGIN
-    -- A stranger's stray request to a source that works is no finding.
     FOR one IN
         WITH refused AS MATERIALIZED (SELECT * FROM webhook.rejections r WHERE r.hour >= webhook._day_start() AND r.reason <> 'source_paused'),
              seen AS MATERIALIZED (SELECT * FROM webhook._source_states())
-        SELECT s.source, string_agg(DISTINCT r.reason, ', ') AS reasons
-        FROM seen s JOIN refused r ON r.source = s.source AND r.last_at > coalesce(s.last_accepted_at, '-infinity')
-        WHERE NOT s.paused GROUP BY s.source, s.accepted_24h, s.last_accepted_at
-        HAVING sum(r.count) > 2 * s.accepted_24h
-            OR s.last_accepted_at < now() - interval '1 hour'
-               AND (sum(r.count) >= 10 OR count(DISTINCT r.hour) > 1 AND max(r.last_at) > now() - interval '1 hour')
+        SELECT s.*, rejecting.reasons, (s.provider, s.confirm IS TRUE) IN (SELECT provider, confirm IS TRUE FROM seen WHERE is_subscribed) AS has_peers
+        FROM seen s LEFT JOIN (
+            -- A stranger's stray request to a source that works is no finding.
+            SELECT s.source, string_agg(DISTINCT r.reason, ', ') AS reasons
+            FROM seen s JOIN refused r ON r.source = s.source AND r.last_at > coalesce(s.last_accepted_at, '-infinity')
+            WHERE NOT s.paused GROUP BY s.source, s.accepted_24h, s.last_accepted_at
+            HAVING sum(r.count) > 2 * s.accepted_24h
+                OR s.last_accepted_at < now() - interval '1 hour'
+                   AND (sum(r.count) >= 10 OR count(DISTINCT r.hour) > 1 AND max(r.last_at) > now() - interval '1 hour')
+        ) rejecting ON rejecting.source = s.source
     LOOP
-        RETURN QUERY SELECT 'source_only_rejects', one.source COLLATE "default", NULL, 1::bigint,
-            format('source "%s" only rejects: %s', one.source, one.reasons),
-            'Its secret, its certificate, its mode or its receiver has probably changed. webhook.rejected_deliveries has a hint for '
-            'each one that was kept. Mend the cause, then call webhook.retry_rejected().';
-    END LOOP;
-
-    -- Where `confirm` is true, or unset with no subscription, a receiver has confirmed its own work.
-    FOR one IN
-        WITH seen AS MATERIALIZED (SELECT * FROM webhook._source_states())
-        SELECT s.*, (s.provider, s.confirm IS TRUE) IN (SELECT provider, confirm IS TRUE FROM seen WHERE is_subscribed) AS is_left_out
-        FROM seen s WHERE s.accepted_24h > 0 AND NOT s.is_local
-    LOOP
-        CONTINUE WHEN NOT CASE WHEN one.is_subscribed THEN one.confirm IS NOT TRUE AND webhook._makes_no_jobs(one.source)
-                               ELSE one.is_left_out OR one.confirm IS FALSE END;
-        RETURN QUERY SELECT 'source_unused', one.source COLLATE "default", NULL, 1::bigint,
-            CASE WHEN one.is_left_out AND NOT one.is_subscribed
-                 THEN format('the events of source "%s" make no jobs, while those of other %s sources do', one.source, one.provider)
-                 ELSE format('source "%s" records events on which nothing acts', one.source) END,
-            'Call webhook.subscribe(), or check the types and the match of its subscriptions, and then call webhook.enqueue_jobs(). '
-            'If its receiver does the work, set its option confirm to true.';
+        IF one.paused THEN
+            RETURN QUERY SELECT 'source_paused', one.source, NULL, 1::bigint, format('source "%s" is paused', one.source),
+                'Its provider will give up. Resume it with webhook.alter_source(), or call webhook.remove_source().';
+        ELSIF NOT one.is_local AND coalesce(one.last_accepted_at, one.created_at) < now() - interval '1 day' THEN
+            RETURN QUERY SELECT 'source_silent', one.source, NULL, 1::bigint, format('source "%s" has been silent for over a day', one.source),
+                'Check webhook.rejections and the provider''s delivery log.';
+        END IF;
+        IF one.reasons IS NOT NULL THEN
+            RETURN QUERY SELECT 'source_only_rejects', one.source, NULL, 1::bigint, format('source "%s" only rejects: %s', one.source, one.reasons),
+                'Its secret, its certificate, its mode or its receiver has probably changed. webhook.rejected_deliveries has a hint for '
+                'each one that was kept. Mend the cause, then call webhook.retry_rejected().';
+        END IF;
+        CONTINUE WHEN one.accepted_24h = 0 OR one.is_local;
+        -- Where `confirm` is true, or unset with no subscription, a receiver has confirmed its own work.
+        IF (CASE WHEN one.is_subscribed THEN one.confirm IS NOT TRUE AND webhook._makes_no_jobs(one.source)
+                 ELSE one.has_peers OR one.confirm IS FALSE END)
+        THEN
+            RETURN QUERY SELECT 'source_unused', one.source, NULL, 1::bigint,
+                CASE WHEN one.has_peers AND NOT one.is_subscribed
+                     THEN format('the events of source "%s" make no jobs, while those of other %s sources do', one.source, one.provider)
+                     ELSE format('source "%s" records events on which nothing acts', one.source) END,
+                'Call webhook.subscribe(), or check the types and the match of its subscriptions, and then call webhook.enqueue_jobs(). '
+                'If its receiver does the work, set its option confirm to true.';
+        END IF;
     END LOOP;
 
     RETURN QUERY

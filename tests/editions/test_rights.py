@@ -162,8 +162,11 @@ def test_a_restore_that_opens_the_rights_is_shut_reported_and_mended(
     owner.sql("GRANT USAGE ON SCHEMA webhook TO PUBLIC")
     [finding] = owner.sql("SELECT * FROM webhook.doctor()")
     assert finding.severity == "error" and "Run webhook_ledger.sql again" in finding.hint
-    with raises("42501", "Run webhook_ledger.sql again"):
-        deliver(owner, event("new"))
+    if defaults:
+        with raises("42501", "Run webhook_ledger.sql again"):
+            deliver(owner, event("new"))
+    else:  # As from Rails's structure.sql: no table is open, so the owner alone may go on.
+        assert deliver(owner, event("old")).outcome == "duplicate"
     assert_shut(copy, "anon")
 
     owner.sql(sql_file())
