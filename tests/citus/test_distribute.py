@@ -7,7 +7,7 @@ import pytest
 from citus.formation import SETTINGS, worker_of
 from ops.test_access import RELATIONS, WRITES
 from support.database import raises, wait_until
-from support.deliveries import SECRET, add_stripe, call, deliver, event, signature
+from support.deliveries import SECRET, add_stripe, call, deliver, event, signature, take_key
 from support.jobs import claim, complete, ids, send, subscribe
 from support.pages import blocks, run_page
 
@@ -30,7 +30,7 @@ def test_a_ledger_with_data_keeps_all_of_it_and_a_second_run_changes_nothing(uns
         subscribe(db, source=source)
         for attempt in (1, 2):
             deliver(app, event("old", attempt=attempt), source)
-        app.sql("SELECT webhook.once('ship', %s)", source)
+        take_key(app, "ship", source)
     [running] = claim(app, 1)
     before = contents(db)
 
@@ -62,11 +62,13 @@ def test_each_table_is_sharded_or_replicated_as_documented(bare):
     )
     assert sorted(layout) == [
         ("<none>", ["_providers", "_removed_sources", "_secrets", "_sources", "_subscriptions"]),
-        ("key", ["_once_events", "once_keys"]),
+        ("key", ["_once_events", "_results", "once_keys"]),
         (
             "source",
             [
                 "_body_digests",
+                "_bookmarks",
+                "_doubts",
                 "_event_headers",
                 "_jobs",
                 "_rejected",
@@ -115,9 +117,9 @@ def test_no_level_can_write_a_table_read_a_secret_or_distribute_on_any_node(form
         with node.database(db.name, role.user) as there:
             assert there.column(RELATIONS, WRITES) == []
             readable = there.column(RELATIONS, "SELECT")
-            assert (readable != ["providers"]) == (level in ("read", "admin"))
+            assert (readable != ["providers"]) == (level != "ingest")
             for name in readable:
-                rows = str(there.sql(f"SELECT * FROM webhook.{name}"))
+                rows = str(there.sql(f"SELECT t::text FROM webhook.{name} t"))
                 assert SECRET not in rows and job.receipt[-36:] not in rows
 
 

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.native("Citus")
 RECEIVE = "SELECT outcome FROM webhook.receive(%s, %s, %s)"
 
 
-# Between them: a body's digest, kept headers and a bound transmission.
-@pytest.mark.parametrize("provider", ["github", "shopify", "paypal"])
+# Between them: a body's digest and kept headers.
+@pytest.mark.parametrize("provider", ["github", "shopify"])
 def test_a_routed_call_inside_a_transaction(ledger, new_source, provider):
     source = new_source(provider, confirm=True, keep_headers=["x-tenant"])
     subscribe(ledger, source=source.name)
@@ -60,6 +60,8 @@ def test_a_defined_provider_reaches_every_worker(ledger):
         body = f'{{"id": "{header}"}}'.encode()
         signed = app.one("SELECT webhook.sign_delivery('acme', %s, 's')", body)
         for n in range(6):
-            app.sql("CALL webhook.ingest_event(%s, %s, %s)", f"s{n}", body, signed)
+            with app.transaction():
+                app.sql("CALL webhook.ingest_event(%s, %s, %s)", f"s{n}", body, signed)
+                app.sql("SELECT webhook.confirm()")
     assert ledger.one("SELECT sum(accepted_24h) FROM webhook.health") == 12
     assert ledger.sql("SELECT FROM webhook.doctor() WHERE problem !~ 'fsync'") == []

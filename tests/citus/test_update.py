@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.deliveries import SECRET, call, deliver, event
+from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import send, states, subscribe
 from support.releases import RELEASES, UPDATE, create, version
 from upgrade.catalog import assert_same_catalog
@@ -86,7 +86,7 @@ def test_every_node_ends_as_in_a_fresh_install(formation, earlier, unsharded, sh
 @pytest.mark.parametrize("earlier", RELEASES[-1:], indirect=True)
 @pytest.mark.parametrize("ingest", [call, deliver])
 def test_a_subscription_made_with_the_update_misses_no_job(earlier, ingest):
-    earlier.sql("SELECT webhook.add_source('stripe', 'stripe', %s)", SECRET)
+    add_stripe(earlier)
     earlier.sql(DISTRIBUTE)
     app = earlier.role("ingest")
     send(app, "before")

@@ -21,9 +21,10 @@ def past_the_update(work):
     try:
         return work()
     except psycopg.Error as error:
-        if not error.sqlstate.startswith("42") and "cache lookup failed for function" not in str(
-            error
-        ):
+        # On Citus it may also lose a deadlock with the update.
+        if not error.sqlstate.startswith(
+            ("42", "40P01")
+        ) and "cache lookup failed for function" not in str(error):
             raise
     return work()
 
