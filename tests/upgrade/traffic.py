@@ -22,9 +22,8 @@ def past_the_update(work):
         return work()
     except psycopg.Error as error:
         # On Citus it may also lose a deadlock with the update.
-        if not error.sqlstate.startswith(
-            ("42", "40P01")
-        ) and "cache lookup failed for function" not in str(error):
+        is_passing = error.sqlstate.startswith(("42", "40P01"))
+        if not is_passing and "cache lookup failed for function" not in str(error):
             raise
     return work()
 
