@@ -62,7 +62,7 @@ def test_nothing_is_lost_or_doubled(earlier):
     used, before = put_to_use(earlier, guards=False), version(earlier)
     earlier.sql(DISTRIBUTE)
     with Traffic(earlier, sources=8) as traffic:
-        earlier.sql(UPDATE)
+        past_the_update(lambda: earlier.sql(UPDATE))
     assert version(earlier) != before
     traffic.assert_each_once()
     assert_it_carries_on(used, earlier, guards=False)
