@@ -100,6 +100,14 @@ def test_shopifys_object(new_source, topic, fields, expected):
         ("checkout_com", {"data": {"session_id": "o"}}),
         ("wise", {"data": {"transfer_id": "o"}}),
         ("paystack", {"data": {"customer_code": "o"}}),
+        ("adyen_platform", {"data": {"cardOrderItemId": "o"}}),
+        ("airwallex", {"data": {"transactionReference": {"depositId": "o"}}}),
+        ("cashfree", {"data": {"subscription_details": {"cf_subscription_id": "o"}}}),
+        ("fastspring", {"events": [{"id": "1", "data": {"order": "o", "subscription": "s"}}]}),
+        ("fastspring", {"events": [{"id": "1", "data": {"subscription": {"id": "o"}}}]}),
+        ("wise", {"data": {"incoming_transfer_id": "o"}}),
+        ("workos", {"data": {"user_id": "o"}}),
+        ("zoom", {"payload": {"object": {"call_id": "o"}}}),
     ],
 )
 def test_an_object_without_a_field_named_id(new_source, provider, fields):

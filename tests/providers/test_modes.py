@@ -22,6 +22,7 @@ MARKS = {
     "klarna": [nested("klarna", "metadata", live=live) for live in (False, True)],
     "lemon_squeezy": [nested("lemon_squeezy", "meta", test_mode=test) for test in (True, False)],
     "modern_treasury": [nested("modern_treasury", "data", live_mode=on) for on in (False, True)],
+    "mollie": [{"_embedded": {"entity": {"mode": name}}} for name in ("test", "live")],
     "paddle": [{"event_id": "ntfsimevt_1"}, None],
     "paystack": [nested("paystack", "data", domain=name) for name in ("test", "live")],
     "stripe": [{"livemode": live} for live in (False, True)],
