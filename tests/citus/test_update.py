@@ -1,8 +1,10 @@
 """`ALTER EXTENSION UPDATE` of a sharded ledger."""
 
 import re
+from contextlib import suppress
 
 import pytest
+from psycopg.errors import DeadlockDetected
 
 from support.deliveries import add_stripe, call, deliver, event
 from support.jobs import send, states, subscribe
@@ -62,7 +64,10 @@ def test_nothing_is_lost_or_doubled(earlier):
     used, before = put_to_use(earlier, guards=False), version(earlier)
     earlier.sql(DISTRIBUTE)
     with Traffic(earlier, sources=8) as traffic:
-        past_the_update(lambda: earlier.sql(UPDATE))
+        for _ in range(10):
+            with suppress(DeadlockDetected):  # The manual says to run it again.
+                earlier.sql(UPDATE)
+                break
     assert version(earlier) != before
     traffic.assert_each_once()
     assert_it_carries_on(used, earlier, guards=False)

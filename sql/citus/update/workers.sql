@@ -26,9 +26,10 @@ BEGIN
     IF NOT webhook._is_distributed('webhook.events') THEN
         RETURN;
     END IF;
-    -- On this node alone: first claims, then the table that Citus locks to plan a routed call.
+    -- On this node alone: first the deliveries that run here, then claims, then the table that Citus locks to
+    -- plan a routed call. The update's next lock, on the workers' _sources, stops one that was planned earlier.
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
-    LOCK webhook._subscriptions, webhook._jobs;
+    LOCK webhook._sources, webhook._subscriptions, webhook._jobs;
     FOR tbl IN
         SELECT p.logicalrelid FROM pg_catalog.pg_dist_partition p JOIN pg_catalog.pg_dist_partition e USING (colocationid)
         WHERE e.logicalrelid = 'webhook.events'::regclass
@@ -38,12 +39,5 @@ BEGIN
         EXECUTE format('LOCK %s', tbl);
     END LOOP;
     PERFORM set_config('citus.enable_ddl_propagation', propagation, true);
-    -- A call that was planned earlier takes no lock here. Trigger hold_ingest stops it on its worker.
-    BEGIN
-        UPDATE webhook._sources s SET provider = s.provider WHERE true;
-    EXCEPTION WHEN undefined_file THEN
-        -- The old library is gone, so no delivery is running.
-        NULL;
-    END;
 END
 $$;
