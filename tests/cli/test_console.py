@@ -216,7 +216,7 @@ def test_a_job_that_outlived_its_key_is_retried_only_after_a_warning(browser, db
     db.sql("SELECT pg_sleep(1.1)")
     with visit(browser, db) as page:
         page.goto("/jobs?consumer=c")
-        assert "The ledger left 1 dead jobs" in press(page, "Retry 1 job now")
+        assert "The ledger left 1 dead job " in press(page, "Retry 1 job now")
         follow(page, "See 1 job")
         press(page, "Retry this job")
         assert "could be made twice" in text(page) and states(db) == {"a": "dead"}

@@ -141,7 +141,7 @@ def test_retry_leaves_a_job_that_is_too_old_unless_it_is_named(db):
     fail(db, *claim(db))
     db.sql("SELECT pg_sleep(1.1)")
     done = Program(db).ok("retry", "c")
-    assert "left 1 dead jobs" in done.err and "--event ID" in done.err
+    assert "left 1 dead job " in done.err and "--event ID" in done.err
     Program(db).ok("retry", "c", "--event", "a")
     assert states(db) == {"a": "pending"}
 

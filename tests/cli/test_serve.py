@@ -2,9 +2,9 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
-from http.client import HTTPException
+from http.client import HTTPConnection, HTTPException
 from itertools import count
 
 import pytest
@@ -112,6 +112,51 @@ def test_a_commit_that_fails_is_a_500_and_harms_no_neighbour(db):
         assert "needs a subscription" in server.log
     assert statuses == [200, 200, 500] * 12
     assert recorded(db) == {str(n) for n, status in enumerate(statuses) if status == 200}
+
+
+def held_up(db, server, pool, names, sources=None, waiting=1):
+    """Posts events that must queue, since the last free connection waits for this transaction."""
+    watcher = db.another()
+    deliver(db, event("first"))
+    first = pool.submit(server.deliver, event("first"))
+    wait_until(lambda: watcher.one(WAITING, db.name) == waiting)
+    clients = []
+    for name, source in zip(names, sources or ["stripe"] * len(names), strict=True):
+        raw, client = event(name), HTTPConnection("127.0.0.1", server.port, timeout=60)
+        client.request("POST", f"/webhooks/{source}", raw, {"Stripe-Signature": signature(raw)})
+        clients.append(client)
+    assert server.request("GET", "/").status == 404
+    return first, clients
+
+
+def status_of(client):
+    with closing(client):
+        return client.getresponse().status
+
+
+def test_deliveries_that_queue_share_a_commit_and_each_gets_its_own_answer(db):
+    names, sources = [*"abcdea"], ["stripe", "nobody", *["stripe"] * 4]
+    with serve(db, "--pool", 1) as server, ThreadPoolExecutor(1) as pool:
+        with db.transaction():
+            first, clients = held_up(db, server, pool, names, sources)
+        assert [first.result(), *map(status_of, clients)] == [200, 200, 404, 200, 200, 200, 200]
+    assert recorded(db) == {"first", *"acde"}
+    assert db.one("SELECT count(DISTINCT xmin::text) FROM webhook.events") < 5
+
+
+def test_one_that_meets_a_lock_does_not_hold_up_those_that_queued_with_it(db):
+    slow, other = db.another(), db.another()
+    with serve(db, "--pool", 2) as server, ThreadPoolExecutor(2) as pool:
+        with slow.transaction():
+            deliver(slow, event("slow"))
+            with other.transaction():
+                deliver(other, event("other"))
+                waiting = pool.submit(server.deliver, event("other"))
+                with db.transaction():
+                    _, (before, stuck, after) = held_up(db, server, pool, ["a", "slow", "b"], waiting=2)
+            assert [waiting.result(), status_of(before), status_of(after)] == [200] * 3
+        assert status_of(stuck) == 200
+    assert recorded(db) == {"first", "other", "slow", "a", "b"}
 
 
 def test_racing_copies_make_one_job_whatever_the_default_isolation(db):

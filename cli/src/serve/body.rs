@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::writers::Answer;
+use super::answer::Answer;
 
 /// So much of each body is outside the budget, so that large ones cannot crowd out ordinary ones.
 const FREE_BYTES: usize = 64 * 1024;
@@ -25,6 +25,13 @@ pub struct Bodies {
 pub struct Held {
     pub bytes: Vec<u8>,
     share: Option<OwnedSemaphorePermit>,
+}
+
+impl Held {
+    /// Whether it is small enough to have needed none of the budget.
+    pub fn is_ordinary(&self) -> bool {
+        self.share.is_none()
+    }
 }
 
 impl Bodies {

@@ -1,5 +1,6 @@
 //! The receiver: a request's bytes and headers go to `receive`, and its answer goes back.
 
+mod answer;
 mod body;
 mod writers;
 
@@ -19,8 +20,9 @@ use crate::address::Address;
 use crate::database::{Level, open};
 use crate::terminal::{note, say};
 use crate::{input, listen};
+use answer::Answer;
 use body::Bodies;
-use writers::{Answer, Delivery, Writers};
+use writers::{Delivery, Writers};
 
 pub const ADDRESS: &str = "127.0.0.1:8480";
 

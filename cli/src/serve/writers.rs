@@ -1,25 +1,28 @@
-//! The database connections. Each takes deliveries from one queue, and commits them one by one.
+//! The database connections, which take deliveries from a queue and commit them.
 //!
-//! This is no general pool, since that would spend two more round trips on each delivery: one to
-//! check the connection, and one for a BEGIN that can travel with the last COMMIT.
+//! Deliveries that had to wait for a connection share a transaction, which spares the server a
+//! flush and most of PL/pgSQL's set-up for each. If that transaction fails or meets a lock, each is
+//! tried again alone, so that none is harmed by its neighbours. A repeat is at worst a duplicate.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Error, Result, anyhow};
-use axum::http::StatusCode;
-use sqlx::{AssertSqlSafe, PgConnection, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::answer::Answer;
 use super::body::Held;
 use crate::address::Address;
 use crate::database::connect;
-use crate::terminal::explain;
 
-const RECEIVE: &str = "SELECT http_status, content_type, body, outcome, reason, hint
-                       FROM webhook.receive($1, $2, $3)";
-/// A pooler can lend the server's connection to others only between such runs.
-const MAX_IN_A_ROW: u32 = 32;
+const RECEIVE: &str = "SELECT * FROM webhook.receive($1, $2, $3)";
+const RECEIVE_EACH: &str = "
+    SELECT r.* FROM unnest($1::text[], $2::bytea[], $3::text[]) WITH ORDINALITY d (source, raw, sig, place),
+                    webhook.receive(d.source, d.raw, d.sig) r ORDER BY d.place";
+const MOST_TOGETHER: usize = 16;
+/// Far below `deadlock_timeout`, so that in a deadlock it is a shared transaction that gives way.
+const SHARED_LOCK_WAIT: &str = "SET LOCAL lock_timeout = 20";
 
 pub struct Delivery {
     pub source: String,
@@ -27,88 +30,51 @@ pub struct Delivery {
     pub body: Held,
 }
 
-#[derive(Default)]
-pub struct Answer {
-    pub status: StatusCode,
-    pub content_type: String,
-    pub body: String,
-    pub outcome: String,
-    pub reason: Option<String>,
-    pub hint: Option<String>,
+struct Task {
+    /// Without one, it asks only whether the database answers.
+    delivery: Option<Arc<Delivery>>,
+    /// It is dropped unanswered if a shared transaction fails.
+    reply: oneshot::Sender<Answer>,
 }
 
-impl Answer {
-    pub fn failure(status: StatusCode, reason: &str, hint: &str) -> Self {
-        let (reason, hint) = (Some(reason.into()), Some(hint.into()));
-        let (content_type, outcome) = ("text/plain".into(), "failed".into());
-        Self { status, content_type, body: String::new(), outcome, reason, hint }
-    }
-
-    fn of_error(error: &Error) -> Self {
-        let (problem, hint) = explain(error);
-        match sqlstate(error).as_deref() {
-            Some("WH500") => Self::failure(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "WH500",
-                "Nothing would act on this event, so it was not recorded. The source needs a \
-                 subscription (webhook-ledger add-source NAME --consumer C), and no confirm: true.",
-            ),
-            Some(code) => {
-                let text = format!("{problem}. {}", hint.unwrap_or_default());
-                Self::failure(StatusCode::INTERNAL_SERVER_ERROR, code, text.trim_end())
-            }
-            None => Self::failure(StatusCode::SERVICE_UNAVAILABLE, "database_away", &problem),
-        }
-    }
+struct Queues<T> {
+    alone: T,
+    together: T,
 }
-
-fn sqlstate(error: &Error) -> Option<String> {
-    Some(error.downcast_ref::<sqlx::Error>()?.as_database_error()?.code()?.into())
-}
-
-/// Without a delivery, it asks only whether the database answers.
-type Task = (Option<Delivery>, oneshot::Sender<Answer>);
 
 pub struct Writers {
-    queue: mpsc::Sender<Task>,
+    queues: Queues<mpsc::Sender<Task>>,
     patience: Duration,
 }
 
 impl Writers {
     pub fn start(address: &Address, count: u32, max_waiting: u32, patience: Duration) -> Self {
-        let (queue, tasks) = mpsc::channel(max_waiting as usize);
-        let tasks = Arc::new(Mutex::new(tasks));
-        // The server stops waiting for a lock when we do, or its connections would pile up.
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}",
-            patience.as_millis().min(i32::MAX as u128)
-        );
+        let [alone, together] = [max_waiting as usize; 2].map(mpsc::channel);
+        let tasks = Arc::new(Mutex::new(Queues { alone: alone.1, together: together.1 }));
         for _ in 0..count {
-            let writer = Writer {
-                address: address.clone(),
-                tasks: tasks.clone(),
-                commit_and_begin: format!("COMMIT; {begin}").into(),
-                begin: begin.as_str().into(),
-                db: None,
-                next: None,
-                in_a_row: 0,
-            };
-            tokio::spawn(writer.work(patience));
+            let writer = Writer { address: address.clone(), patience, db: None };
+            tokio::spawn(writer.work(tasks.clone()));
         }
-        Self { queue, patience }
+        Self { queues: Queues { alone: alone.0, together: together.0 }, patience }
     }
 
     pub async fn ask(&self, delivery: Option<Delivery>) -> Answer {
-        let (reply, answer) = oneshot::channel();
-        let asked = async {
-            self.queue.send((delivery, reply)).await.ok()?;
+        let delivery = delivery.map(Arc::new);
+        let through = async |queue: &mpsc::Sender<Task>| {
+            let (reply, answer) = oneshot::channel();
+            queue.send(Task { delivery: delivery.clone(), reply }).await.ok()?;
             answer.await.ok()
         };
-        timeout(self.patience, asked)
-            .await
-            .ok()
-            .flatten()
-            .unwrap_or_else(|| Answer::of_error(&late()))
+        let asked = async {
+            if delivery.as_ref().is_some_and(|delivery| delivery.body.is_ordinary())
+                && let Some(answer) = through(&self.queues.together).await
+            {
+                return Some(answer);
+            }
+            through(&self.queues.alone).await
+        };
+        let answer = timeout(self.patience, asked).await.ok().flatten();
+        answer.unwrap_or_else(|| Answer::of_error(&late()))
     }
 }
 
@@ -118,69 +84,58 @@ fn late() -> Error {
 
 struct Writer {
     address: Address,
-    tasks: Arc<Mutex<mpsc::Receiver<Task>>>,
-    begin: Arc<str>,
-    commit_and_begin: Arc<str>,
+    patience: Duration,
     /// It is taken out while in use, so that a failure or a timeout closes it.
     db: Option<PgConnection>,
-    /// While there is a connection too, the transaction for this task has begun.
-    next: Option<Task>,
-    in_a_row: u32,
 }
 
 impl Writer {
-    async fn work(mut self, patience: Duration) -> Option<()> {
+    async fn work(mut self, queues: Arc<Mutex<Queues<mpsc::Receiver<Task>>>>) {
+        let mut most = MOST_TOGETHER;
         loop {
-            let has_begun = self.next.is_some();
-            let (delivery, reply) = match self.next.take() {
-                Some(task) => task,
-                None => self.tasks.lock().await.recv().await?,
+            let Some(tasks) = take(&mut *queues.lock().await, most).await else { return };
+            let written = timeout(self.patience, self.write(&tasks)).await;
+            let answers = match written.unwrap_or_else(|_| Err(late())) {
+                Ok(answers) => answers,
+                Err(error) if tasks.len() == 1 => vec![Answer::of_error(&error)],
+                Err(_) => vec![],
             };
-            if reply.is_closed() && !has_begun {
-                continue;
+            // Trouble tends to last. And transactions do not see each other's kept rejections, so a
+            // flood that came in large ones would overrun its source's cap.
+            let is_calm = answers.len() == tasks.len() && answers.iter().all(Answer::is_recorded);
+            most = if is_calm { MOST_TOGETHER } else { 1 };
+            for (task, answer) in tasks.into_iter().zip(answers) {
+                let _ = task.reply.send(answer);
             }
-            self.in_a_row = if has_begun { self.in_a_row + 1 } else { 0 };
-            let written = timeout(patience, self.write(delivery, has_begun)).await;
-            let written = written.unwrap_or_else(|_| Err(late()));
-            let _ = reply.send(written.unwrap_or_else(|error| Answer::of_error(&error)));
         }
     }
 
-    async fn write(&mut self, delivery: Option<Delivery>, has_begun: bool) -> Result<Answer> {
-        let mut db = self.transaction(has_begun).await?;
-        let mut answer = Answer::default();
-        if let Some(Delivery { source, headers, body }) = &delivery {
-            let call = sqlx::query(RECEIVE).bind(source).bind(&body.bytes).bind(headers);
-            let row = call.fetch_one(&mut db).await?;
-            answer = Answer {
-                status: StatusCode::from_u16(row.try_get::<i32, _>(0)?.try_into()?)?,
-                content_type: row.try_get(1)?,
-                body: row.try_get(2)?,
-                outcome: row.try_get(3)?,
-                reason: row.try_get(4)?,
-                hint: row.try_get(5)?,
-            };
+    async fn write(&mut self, tasks: &[Task]) -> Result<Vec<Answer>> {
+        let mut db = self.transaction(tasks.len() > 1).await?;
+        let deliveries: Vec<_> = tasks.iter().filter_map(|task| task.delivery.as_deref()).collect();
+        let answers = receive(&mut db, &deliveries).await;
+        let end = if answers.is_ok() { "COMMIT" } else { "ROLLBACK" };
+        let ended = sqlx::raw_sql(end).execute(&mut db).await;
+        if ended.is_ok() {
+            db.shrink_buffers();
+            self.db = Some(db);
         }
-        // An idle writer holds the lock, so this takes only what would have had to wait.
-        if self.in_a_row < MAX_IN_A_ROW {
-            self.next = self.tasks.try_lock().ok().and_then(|mut tasks| tasks.try_recv().ok());
-        }
-        match self.next {
-            Some(_) => sqlx::raw_sql(AssertSqlSafe(self.commit_and_begin.clone())),
-            None => sqlx::raw_sql("COMMIT"),
-        }
-        .execute(&mut db)
-        .await?;
-        sqlx::Connection::shrink_buffers(&mut db);
-        self.db = Some(db);
-        Ok(answer)
+        let answers = answers?;
+        ended?;
+        Ok(answers)
     }
 
     /// A connection that broke while it was idle costs no delivery.
-    async fn transaction(&mut self, has_begun: bool) -> Result<PgConnection> {
-        let begin = || sqlx::raw_sql(AssertSqlSafe(self.begin.clone()));
+    async fn transaction(&mut self, is_shared: bool) -> Result<PgConnection> {
+        // The server stops waiting for a lock when we do, or its connections would pile up.
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}; {}",
+            self.patience.as_millis().min(i32::MAX as u128),
+            if is_shared { SHARED_LOCK_WAIT } else { "" }
+        );
+        let begin = || sqlx::raw_sql(AssertSqlSafe(begin.as_str()));
         if let Some(mut db) = self.db.take()
-            && (has_begun || begin().execute(&mut db).await.is_ok())
+            && begin().execute(&mut db).await.is_ok()
         {
             return Ok(db);
         }
@@ -188,4 +143,29 @@ impl Writer {
         begin().execute(&mut db).await?;
         Ok(db)
     }
+}
+
+/// Waits for tasks whose senders are still there. Gives none once the receiver has stopped.
+async fn take(queues: &mut Queues<mpsc::Receiver<Task>>, most: usize) -> Option<Vec<Task>> {
+    let mut tasks = vec![];
+    while tasks.is_empty() {
+        tokio::select! {
+            task = queues.alone.recv() => tasks.push(task?),
+            _ = queues.together.recv_many(&mut tasks, most) => {}
+        }
+        tasks.retain(|task| !task.reply.is_closed());
+    }
+    Some(tasks)
+}
+
+async fn receive(db: &mut PgConnection, deliveries: &[&Delivery]) -> Result<Vec<Answer>> {
+    let call = match deliveries {
+        [] => return Ok(vec![Answer::default()]),
+        [one] => sqlx::query(RECEIVE).bind(&one.source).bind(&one.body.bytes).bind(&one.headers),
+        all => sqlx::query(RECEIVE_EACH)
+            .bind(Vec::from_iter(all.iter().map(|one| one.source.as_str())))
+            .bind(Vec::from_iter(all.iter().map(|one| one.body.bytes.as_slice())))
+            .bind(Vec::from_iter(all.iter().map(|one| one.headers.as_str()))),
+    };
+    call.fetch_all(db).await?.iter().map(Answer::of_row).collect()
 }
