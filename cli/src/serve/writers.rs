@@ -1,14 +1,14 @@
 //! The database connections, which take deliveries from a queue and commit them.
 //!
-//! Deliveries that had to wait for a connection share a transaction, which spares the server a
-//! flush and most of PL/pgSQL's set-up for each. If that transaction fails or meets a lock, each is
-//! tried again alone, so that none is harmed by its neighbours. A repeat is at worst a duplicate.
+//! Under load, deliveries share a transaction, which spares the server a flush and most of
+//! PL/pgSQL's set-up for each. If that transaction fails or meets a lock, each is tried again
+//! alone, so that none is harmed by its neighbours. A repeat is at worst a duplicate.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, sync::Arc, time::Duration};
 
 use anyhow::{Error, Result, anyhow};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::answer::Answer;
@@ -21,6 +21,9 @@ const RECEIVE_EACH: &str = "
     SELECT r.* FROM unnest($1::text[], $2::bytea[], $3::text[]) WITH ORDINALITY d (source, raw, sig, place),
                     webhook.receive(d.source, d.raw, d.sig) r ORDER BY d.place";
 const MOST_TOGETHER: usize = 16;
+/// While so many transactions are open, the next waits up to `LINGER` for one to end, and fills up.
+const EAGER: usize = 2;
+const LINGER: Duration = Duration::from_millis(25);
 /// Far below `deadlock_timeout`, so that in a deadlock it is a shared transaction that gives way.
 const SHARED_LOCK_WAIT: &str = "SET LOCAL lock_timeout = 20";
 
@@ -37,25 +40,22 @@ struct Task {
     reply: oneshot::Sender<Answer>,
 }
 
-struct Queues<T> {
-    alone: T,
-    together: T,
-}
-
 pub struct Writers {
-    queues: Queues<mpsc::Sender<Task>>,
+    alone: mpsc::Sender<Task>,
+    together: mpsc::Sender<Task>,
     patience: Duration,
 }
 
 impl Writers {
     pub fn start(address: &Address, count: u32, max_waiting: u32, patience: Duration) -> Self {
         let [alone, together] = [max_waiting as usize; 2].map(mpsc::channel);
-        let tasks = Arc::new(Mutex::new(Queues { alone: alone.1, together: together.1 }));
+        let eager = Arc::new(Semaphore::new(EAGER));
+        let queues = Arc::new(Mutex::new(Queues { alone: alone.1, together: together.1, eager }));
         for _ in 0..count {
             let writer = Writer { address: address.clone(), patience, db: None };
-            tokio::spawn(writer.work(tasks.clone()));
+            tokio::spawn(writer.work(queues.clone()));
         }
-        Self { queues: Queues { alone: alone.0, together: together.0 }, patience }
+        Self { alone: alone.0, together: together.0, patience }
     }
 
     pub async fn ask(&self, delivery: Option<Delivery>) -> Answer {
@@ -67,11 +67,11 @@ impl Writers {
         };
         let asked = async {
             if delivery.as_ref().is_some_and(|delivery| delivery.body.is_ordinary())
-                && let Some(answer) = through(&self.queues.together).await
+                && let Some(answer) = through(&self.together).await
             {
                 return Some(answer);
             }
-            through(&self.queues.alone).await
+            through(&self.alone).await
         };
         let answer = timeout(self.patience, asked).await.ok().flatten();
         answer.unwrap_or_else(|| Answer::of_error(&late()))
@@ -82,6 +82,36 @@ fn late() -> Error {
     anyhow!("The database did not answer within --timeout.")
 }
 
+struct Queues {
+    alone: mpsc::Receiver<Task>,
+    together: mpsc::Receiver<Task>,
+    eager: Arc<Semaphore>,
+}
+
+impl Queues {
+    /// The tasks for one transaction, and a permit to hold while it is open. Gives `None` once the
+    /// receiver has stopped.
+    async fn take(&mut self, most: usize) -> Option<(Vec<Task>, Option<OwnedSemaphorePermit>)> {
+        let (mut tasks, mut permit) = (vec![], None);
+        while tasks.is_empty() {
+            tokio::select! {
+                task = self.alone.recv() => tasks.push(task?),
+                _ = self.together.recv_many(&mut tasks, most) => {
+                    permit = self.eager.clone().try_acquire_owned().ok();
+                    if permit.is_none() && tasks.len() < most {
+                        let freed = timeout(LINGER, self.eager.clone().acquire_owned()).await;
+                        permit = freed.ok().and_then(Result::ok);
+                    }
+                    let room = most - tasks.len();
+                    tasks.extend(iter::from_fn(|| self.together.try_recv().ok()).take(room));
+                }
+            }
+            tasks.retain(|task| !task.reply.is_closed());
+        }
+        Some((tasks, permit))
+    }
+}
+
 struct Writer {
     address: Address,
     patience: Duration,
@@ -90,10 +120,10 @@ struct Writer {
 }
 
 impl Writer {
-    async fn work(mut self, queues: Arc<Mutex<Queues<mpsc::Receiver<Task>>>>) {
+    async fn work(mut self, queues: Arc<Mutex<Queues>>) {
         let mut most = MOST_TOGETHER;
         loop {
-            let Some(tasks) = take(&mut *queues.lock().await, most).await else { return };
+            let Some((tasks, _open)) = queues.lock().await.take(most).await else { return };
             let written = timeout(self.patience, self.write(&tasks)).await;
             let answers = match written.unwrap_or_else(|_| Err(late())) {
                 Ok(answers) => answers,
@@ -143,19 +173,6 @@ impl Writer {
         begin().execute(&mut db).await?;
         Ok(db)
     }
-}
-
-/// Waits for tasks whose senders are still there. Gives none once the receiver has stopped.
-async fn take(queues: &mut Queues<mpsc::Receiver<Task>>, most: usize) -> Option<Vec<Task>> {
-    let mut tasks = vec![];
-    while tasks.is_empty() {
-        tokio::select! {
-            task = queues.alone.recv() => tasks.push(task?),
-            _ = queues.together.recv_many(&mut tasks, most) => {}
-        }
-        tasks.retain(|task| !task.reply.is_closed());
-    }
-    Some(tasks)
 }
 
 async fn receive(db: &mut PgConnection, deliveries: &[&Delivery]) -> Result<Vec<Answer>> {
