@@ -1,7 +1,6 @@
 """Whole receivers beside their peer, over HTTP on loopback."""
 
 import asyncio
-import socket
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +10,7 @@ from bench import events, peers, queue
 from bench.cpu import EDITIONS, SOURCE
 from bench.measure import Sampler, private_memory, side_by_side
 from bench.workers import with_effects
-from support.cluster import free_port
+from support.cluster import free_port, is_listening
 from support.database import wait_until
 from support.deliveries import signature
 from support.pages import ROOT
@@ -63,13 +62,8 @@ def listening(ledger, is_ours):
     serve = [ROOT / "target/cli/webhook-ledger", "serve", "--listen", f"127.0.0.1:{port}"]
     command = serve if is_ours else peers.program("fastapi_receiver.py")
 
-    def is_up():
-        server.check()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     with peers.running(command, ledger.db, port=port, secret=secret) as server:
-        wait_until(is_up)
+        wait_until(lambda: server.check() or is_listening(port))
         server.port, server.secret, server.ledger = port, secret, ledger
         yield server
 

@@ -9,6 +9,11 @@ from bench.cpu import EDITIONS
 from bench.measure import cpu_seconds, side_by_side, timed
 from support.database import wait_until
 
+OURS = {
+    "Node client": "node_worker.js",
+    "Python client": "python_worker.py",
+    "Bare calls from Node": "node_floor.js",
+}
 TABLES = """CREATE TABLE effects (id text PRIMARY KEY, done_at timestamptz);
             CREATE VIEW inputs AS SELECT convert_from(raw, 'UTF8')::json AS event FROM batch"""
 # The first tenth warms the program up.
@@ -27,7 +32,7 @@ def work_off(lab, ledger, batch, name, *arguments):
     db, jobs = ledger.db, lab.scaled(2000, at_least=200)
     ledger.refill(jobs)
     db.sql("TRUNCATE effects; INSERT INTO effects SELECT event_id FROM batch")
-    if name in ("python_worker.py", "node_worker.js"):
+    if name in OURS.values():
         db.sql(queue.SUBSCRIBE, None)
         ledger.ingest()
     else:
@@ -51,7 +56,6 @@ def workers(lab, report):
     """Workers with four jobs at once and one UPDATE for each, with fsync on."""
     peers.install()
     lab.set_fsync("on")
-    ours = {"Node": "node_worker.js", "Python": "python_worker.py"}
     contenders = {}
 
     def add(label, edition, *how):
@@ -59,8 +63,8 @@ def workers(lab, report):
 
     for batch in (1, 50):
         for edition, called in EDITIONS.items():
-            for client, name in ours.items():
-                add(f"{client} client, {called} edition, claims of {batch}", edition, batch, name)
+            for client, name in OURS.items():
+                add(f"{client}, {called} edition, claims of {batch}", edition, batch, name)
         add(f"pg-boss, claims of {batch}", "native", batch, "pg_boss.js")
         add(f"graphile-worker, claims of {batch}", "native", batch, "graphile.js")
     add("pg-boss, one transaction for 50", "native", 50, "pg_boss.js", "together")
@@ -70,11 +74,12 @@ def workers(lab, report):
     rates = {label: [rate for rate, _ in rounds] for label, rounds in results.items()}
     for batch in (1, 50):
         for called in EDITIONS.values():
-            node, python = (
-                f"{client} client, {called} edition, claims of {batch}" for client in ours
+            node, python, floor = (
+                f"{client}, {called} edition, claims of {batch}" for client in OURS
             )
             for label, peer, target in [
                 (node, f"pg-boss, claims of {batch}", 1),
+                (floor, f"pg-boss, claims of {batch}", None),
                 (node, f"graphile-worker, claims of {batch}", None),
                 *[(node, "pg-boss, one transaction for 50", None)] * (batch == 50),
                 (python, "procrastinate", 1.5),
@@ -106,15 +111,18 @@ def pgmq(lab, report):
         read = "SELECT msg_id, message::text FROM pgmq.read('q', 60, 1)"
         return rate(theirs, read, "SELECT pgmq.archive('q', %s::bigint)")
 
-    def by_us(ledger):
+    def by_us(ledger, statements=(queue.CLAIM, queue.COMPLETE)):
         ledger.db.sql(queue.SUBSCRIBE, None)
+        ledger.db.sql("SET enable_seqscan = off")
         ledger.ingest_new(jobs)
-        return rate(ledger, queue.CLAIM, queue.COMPLETE)
+        return rate(ledger, *statements)
 
     ours = {
         called: partial(by_us, lab.ledger(edition=edition)) for edition, called in EDITIONS.items()
     }
-    rates = side_by_side(lab, ours | {"pgmq": by_pgmq})
+    floor = partial(by_us, lab.ledger(), (queue.BARE_CLAIM, queue.BARE_COMPLETE))
+    rates = side_by_side(lab, ours | {"floor": floor, "pgmq": by_pgmq})
     for called in ours:
         work = f"`claim_jobs` and `complete_job`, {called} edition"
         report.ratio(work, rates[called], "pgmq's `read` and `archive`", rates["pgmq"], 1)
+    report.ratio("Two bare UPDATEs of our tables", rates["floor"], "pgmq", rates["pgmq"], None)

@@ -83,6 +83,20 @@ def test_sigterm_finishes_one_job_and_gives_back_the_rest_of_its_batch(site):
     assert site.db.one(untouched) == 4
 
 
+@pytest.mark.parametrize("batch", [1, 4])
+def test_under_a_backlog_it_hoards_no_jobs_and_sigterm_strands_none(site, batch):
+    for number in range(40):
+        site.send(f"evt_{number}", ["say", "in"], ["wait", site.gate], ["insert", "credit"])
+    worker = site.start("work", concurrency=3, batch=batch)
+    worker.until(lambda: len(worker.said) == 3)
+    assert 3 <= site.states()["running"] < 3 + 1.5 * batch
+    site.open_gate()
+    worker.until(lambda: len(worker.said) > 10)
+    worker.stop()
+    assert "running" not in site.states()
+    assert site.db.one("SELECT sum(attempts) FROM webhook.jobs") == len(site.effects())
+
+
 def test_drain_starts_nothing_after_its_time(site):
     for number in range(3):
         site.send(f"evt_{number}", ["sql", "SELECT pg_sleep(1.1)"])

@@ -16,12 +16,13 @@ export const interval = (seconds: number): string => `${seconds.toFixed(3)} seco
 export const nameOf = ({ consumer, event }: Job): string =>
   `the job of consumer "${consumer}" for event ${JSON.stringify(event.id)}`;
 
+// A line for each part, since escaping the body into one JSON value would cost as much as the claim.
 const CLAIM = `
-  SELECT json_build_object(
+  SELECT concat(json_build_object(
     'receipt', receipt, 'source', source, 'id', event_id, 'type', event_type, 'objectId', object_id,
-    'occurredAt', extract(epoch FROM occurred_at) * 1000, 'body', payload, 'raw', encode(raw, 'base64'),
-    'headers', webhook.event_headers(source, event_id), 'attempts', attempts, 'ordering', ordering,
-    'idempotencyKey', idempotency_key)::text
+    'occurredAt', extract(epoch FROM occurred_at) * 1000, 'attempts', attempts, 'ordering', ordering,
+    'headers', webhook.event_headers(source, event_id), 'idempotencyKey', idempotency_key),
+    chr(10), payload, chr(10), encode(raw, 'hex'))
   FROM webhook.claim_jobs($1, $2::text::int, $3::text::interval)
   UNION ALL SELECT current_setting('webhook_ledger.claim_again', true)`;
 
@@ -39,9 +40,10 @@ export async function claim(driver: Driver, consumer: string, most: number, leas
   const rows = await column(driver.pool, CLAIM, consumer, String(most), interval(lease));
   const mayHaveMore = rows.pop() === "on";
   const jobs = rows.map((row): Job => {
-    const { receipt, ...event } = JSON.parse(row);
-    event.raw = Buffer.from(event.raw ?? "", "base64");
-    event.body ??= parsed(event.raw);
+    const [fields, payload, hex] = row.split("\n") as [string, string, string];
+    const { receipt, ...event } = JSON.parse(fields);
+    event.raw = Buffer.from(hex, "hex");
+    event.body = payload ? JSON.parse(payload) : parsed(event.raw);
     event.occurredAt = event.occurredAt === null ? null : new Date(Number(event.occurredAt));
     return { consumer, receipt, event };
   });

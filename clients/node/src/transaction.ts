@@ -33,10 +33,10 @@ export interface Transaction<Connection = unknown> {
 // still the same one and has met no error, where a bare COMMIT would roll back and report success.
 const SEAL = "webhook_ledger_seal";
 const SEALED: Frame = {
-  first: `DECLARE ${SEAL} CURSOR WITH HOLD FOR SELECT pg_catalog.current_setting('a handler must not commit')`,
+  first: `DECLARE ${SEAL} NO SCROLL CURSOR WITH HOLD FOR SELECT pg_catalog.current_setting('a handler must not commit')`,
   last: `CLOSE ${SEAL}`,
 };
-const IF_SEALED = `FROM pg_catalog.pg_cursors WHERE name = '${SEAL}'`;
+const IF_SEALED = `FROM pg_catalog.pg_cursor() WHERE name = '${SEAL}'`;
 
 /** For the client's own transactions, in which a rival should be waited for and not failed. */
 export const READ_COMMITTED: Frame = { first: "SET TRANSACTION ISOLATION LEVEL READ COMMITTED" };

@@ -57,10 +57,13 @@ export class Worker {
   readonly #poll: number;
   readonly #deadline: number;
   readonly #waiting: Job[] = [];
-  readonly #running = new Set<Promise<void>>();
+  readonly #running = new Set<Promise<unknown>>();
+  /** Claims that are made beside the running jobs, while there is a backlog. */
+  readonly #claims = new Set<Promise<unknown>>();
   /** The jobs that this drain has postponed. It gives each one try, so that it ends. */
   readonly #postponed = new Set<string>();
   #completed = 0;
+  #hasBacklog = false;
   #mustPin = false;
   #wasWoken = false;
   #endNap: (() => void) | undefined;
@@ -114,6 +117,7 @@ export class Worker {
       }
       await this.#loop(leases);
     } finally {
+      await Promise.all(this.#claims);
       for (const job of this.#waiting) {
         await leases.drop(job);
         await this.#jobs.postpone(job, 0);
@@ -154,17 +158,23 @@ export class Worker {
 
   async #loop(leases: Leases): Promise<void> {
     while (!this.#isStopping) {
-      if (this.#running.size >= this.#concurrency) {
-        await this.#nap(this.#poll);
+      const free = this.#concurrency - this.#running.size;
+      const job = free && this.#waiting.shift();
+      if (job) {
+        this.#watch(this.#running, this.#start(job, leases));
         continue;
       }
-      const job = this.#waiting.shift();
-      if (job) {
-        const running = this.#start(job, leases).finally(() => {
-          this.#running.delete(running);
-          this.#wake();
-        });
-        this.#running.add(running);
+      // Several lanes would all stand idle during a claim, so it is made with half a batch still to go.
+      const ahead = this.#concurrency > 1 ? this.#batch >> 1 : 0;
+      const coming = this.#waiting.length + this.#claims.size * this.#batch;
+      if (this.#hasBacklog && coming < free + ahead) {
+        // Whatever makes this claim fail is left for the one below to meet and report.
+        const claimed = this.#claim(leases).catch(() => (this.#hasBacklog = false));
+        this.#watch(this.#claims, claimed);
+        continue;
+      }
+      if (!free || this.#claims.size) {
+        await this.#nap(this.#poll);
         continue;
       }
       // A job that is still running may emit another.
@@ -176,6 +186,15 @@ export class Worker {
     }
   }
 
+  /** Keeps `work` in the set until it ends, and then wakes the loop. */
+  #watch(set: Set<Promise<unknown>>, work: Promise<unknown>): void {
+    const watched = work.finally(() => {
+      set.delete(watched);
+      this.#wake();
+    });
+    set.add(watched);
+  }
+
   /** Claims for each consumer in turn, until one has work. Gives false if none has. */
   async #claim(leases: Leases): Promise<boolean> {
     for (let left = this.#consumers.length; left > 0; left--) {
@@ -183,8 +202,10 @@ export class Worker {
       this.#consumers.push(consumer);
       const since = performance.now();
       const { jobs, mayHaveMore } = await claim(this.driver, consumer, this.#batch, this.#lease);
+      this.#hasBacklog = jobs.length === this.#batch;
       for (const job of jobs) {
         if (this.#postponed.has(job.event.idempotencyKey)) {
+          this.#hasBacklog = false;
           await this.#jobs.postpone(job, 0);
         } else {
           leases.hold(job, since);

@@ -157,6 +157,11 @@ class Database(ABC):
         async with transaction(self.borrow) as link:
             return await link.sql(query, *values)
 
+    async def autocommit(self, query: str, *values: object) -> Sequence[TupleRow]:
+        """The same in one round trip, where that can be had: at the default isolation level, and
+        with no second try if the connection has died."""
+        return await self.sql(query, *values)
+
     async def prepare_for_worker(self, needed: int) -> None:
         """Makes room for a worker that needs this many connections, or refuses it."""
         return

@@ -132,13 +132,16 @@ class Job:
 
 
 async def claim(
-    database: Database, consumer: str, batch: int, lease: timedelta
+    database: Database, consumer: str, batch: int, lease: timedelta, *, in_haste: bool
 ) -> tuple[list[Job], bool]:
     """Gives jobs whose claim has committed, and whether more may be due."""
     asked_at = time.monotonic()
-    async with transaction(database.borrow) as link:
-        rows = await link.sql(CLAIM, consumer, batch, lease)
-        has_more = bool(rows or (await link.sql(CLAIM_AGAIN))[0][0])
+    if in_haste:
+        rows, has_more = await database.autocommit(CLAIM, consumer, batch, lease), True
+    else:
+        async with transaction(database.borrow) as link:
+            rows = await link.sql(CLAIM, consumer, batch, lease)
+            has_more = bool(rows or (await link.sql(CLAIM_AGAIN))[0][0])
     jobs = []
     for receipt, source, event_id, event_type, object_id, at, raw, payload, *rest in rows:
         headers, attempts, ordering, key = rest

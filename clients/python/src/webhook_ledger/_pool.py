@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -140,6 +140,10 @@ class Pool(Database):
         finally:
             raw.check = None
             await settled(pool.putconn(raw))
+
+    async def autocommit(self, query: str, *values: object) -> Sequence[TupleRow]:
+        async with self.borrow() as link:
+            return await link.sql(query, *values)
 
     async def prepare_for_worker(self, needed: int) -> None:
         if needed > self._reserved:

@@ -27,6 +27,7 @@ from ._transaction import refuse_nesting
 
 SUBSCRIPTIONS = """SELECT consumer, source, event_types, notify FROM webhook.subscriptions
                    WHERE consumer = ANY (%s)"""
+READS_COMMITTED = "SELECT current_setting('default_transaction_isolation') LIKE 'read %'"
 # The classes of SQLSTATE that waiting can cure: a lost connection, a lack of room, a restart.
 PASSING = ("08", "53", "57")
 RETRY_SECONDS = 1.0
@@ -63,13 +64,14 @@ class Worker:
         self._queue: deque[Job] = deque()
         self._held: dict[str, Job] = {}
         self._put_off: set[str] = set()
+        self._backlogged: set[str] = set()
         self._idle: set[int] = set()
         self._completed = [0] * concurrency
         bell = AsyncBell if database.is_async else Bell
         self._bells = [bell() for _ in range(concurrency)]
         self._keeper_bell, self._listener_bell = bell(), bell()
         self._lock = threading.Lock()
-        self._is_stopping = self._is_finished = self._wants_notify = False
+        self._is_stopping = self._is_finished = self._wants_notify = self._reads_committed = False
         self._crash: BaseException | None = None
 
     def stop(self) -> None:
@@ -151,6 +153,7 @@ class Worker:
     async def _check_subscriptions(self) -> None:
         rows = await self._database.sql(SUBSCRIPTIONS, [*self._due])
         self._wants_notify = any(row[3] for row in rows)
+        [(self._reads_committed,)] = await self._database.sql(READS_COMMITTED)
         taken = {(consumer, source): types or ["*"] for consumer, source, types, _ in rows}
         missing = [
             f"{wanted} of source {source!r} for consumer {consumer!r}"
@@ -202,8 +205,13 @@ class Worker:
 
     async def _claim(self, consumer: str) -> None:
         try:
-            jobs, has_more = await claim(self._database, consumer, self._batch, self._lease)
+            # Under a backlog the connections are in constant use, and so known to be alive.
+            in_haste = self._reads_committed and consumer in self._backlogged
+            jobs, has_more = await claim(
+                self._database, consumer, self._batch, self._lease, in_haste=in_haste
+            )
         except Exception as error:
+            self._backlogged.discard(consumer)
             is_race = isinstance(error, LedgerError) and error.sqlstate == "40001"
             if not is_race and not self._poll:
                 raise
@@ -211,6 +219,7 @@ class Worker:
                 log.warning("jobs of %r could not be claimed: %s", consumer, describe(error))
             self._wake([consumer], time.monotonic() + (0 if is_race else RETRY_SECONDS))
             return
+        (self._backlogged.add if len(jobs) == self._batch else self._backlogged.discard)(consumer)
         # A drain would never end if it ran again what a handler had put off for a moment.
         repeats = [job for job in jobs if job.event.idempotency_key in self._put_off]
         for job in jobs:
