@@ -25,6 +25,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def server_directory():
     """A new folder that the server's user owns. Its path is short enough for a socket."""
     path = Path(tempfile.mkdtemp(prefix="ledger-", dir="/tmp"))

@@ -21,6 +21,8 @@ SUMMARY = {
     "lone keys": ["refused keys"],
     "ordered jobs": ["pauses", "current claims", "tied claims", "stale claims"],
     "emitted steps": ["chains", "killed workers", "repeated calls"],
+    "receivers": ["answered by serve", "answered by python", "answered by node"],
+    "workers": ["handled in python", "handled in node", "killed programs"],
     "server faults": ["killed backends", "immediate stops", "failovers"],
     "errors met": ["broken connections", "serialization failures", "deadlocks", "stale receipts"],
 }
@@ -39,9 +41,12 @@ def parse_arguments():
     add = parser.add_mutually_exclusive_group().add_argument
     add("--failover", action="store_true", help="promote a synchronous standby at each stop")
     add("--pgbouncer", action="store_true", help="connect through PgBouncer in transaction mode")
+    add("--programs", action="store_true", help="go through `serve` and both clients")
     options = parser.parse_args()
     if options.deliveries < 1 or options.stops < 0:
         parser.error("--deliveries must be at least 1, and --stops at least 0")
+    if options.programs and (options.naive or options.no_confirm):
+        parser.error("--programs has no control")
     if not 1 <= options.workers <= 64:
         parser.error("--workers must be from 1 to 64")
     return options
@@ -54,12 +59,11 @@ def main():
     started = time.monotonic()
     counts, verdict = run(options)
 
-    flags = ("naive", "no_confirm", "failover", "pgbouncer")
+    flags = ("naive", "no_confirm", "failover", "pgbouncer", "programs")
     modes = [flag.replace("_", " ") for flag in flags if getattr(options, flag)]
     print(f"torture ({', '.join([f'{EDITION} edition', *modes, f'seed {options.seed}'])})")
     for heading, names in SUMMARY.items():
-        # That control books every payment in its receiver.
-        if not options.naive or heading == "sent" or heading.endswith(("faults", "met")):
+        if any(counts[name] for name in names):
             print(f"  {heading + ':':17}" + ", ".join(f"{counts[n]:,} {n}" for n in names))
     wrongs = {rule: len(offenders) for rule, offenders in verdict.items()}
     wrongs["forgeries let in"] = counts["forgeries let in"]

@@ -68,6 +68,19 @@ CREATE FUNCTION handle_payouts(job webhook.job) RETURNS void LANGUAGE sql AS $$ 
 CREATE FUNCTION handle_refunds(job webhook.job) RETURNS void LANGUAGE sql AS $$ SELECT handle('refunds', job) $$;
 CREATE FUNCTION handle_audits(job webhook.job) RETURNS void LANGUAGE sql AS $$ SELECT handle('audits', job) $$;
 
+-- For the clients' handlers, whose claims also show only here.
+CREATE TABLE handled (client text);
+CREATE FUNCTION work_in(client text, consumer text, event jsonb, attempts int, ordering text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO handled VALUES (client);
+    IF consumer IN ('charges', 'checkouts') THEN
+        PERFORM book(event);
+    ELSE
+        PERFORM note('claimed', consumer, event ->> 'id', attempts, ordering), work(consumer, event, attempts);
+    END IF;
+END $$;
+
 -- The control: look for the id, and insert it if it is not there.
 CREATE TABLE naive_events (source text, event_id text, payment text, raw bytea);
 CREATE INDEX ON naive_events (event_id);
@@ -93,6 +106,6 @@ CREATE ROLE receiver LOGIN;
 CREATE ROLE stray LOGIN IN ROLE receiver;
 CREATE ROLE worker LOGIN;
 CREATE ROLE keeper LOGIN;
-GRANT SELECT, INSERT, UPDATE ON wallets, transfers, turns, naive_events TO receiver, worker;
+GRANT SELECT, INSERT, UPDATE ON wallets, transfers, turns, handled, naive_events TO receiver, worker;
 SELECT webhook.grant_access('receiver', 'ingest'), webhook.grant_access('worker', 'work'),
        webhook.grant_access('keeper', 'admin');

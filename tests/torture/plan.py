@@ -17,6 +17,8 @@ EVENT_TYPES = {
 }
 # Whose jobs each consumer gets. `audits` sees what `refunds` does, but books nothing.
 CONSUMERS = {"payouts": "job", "refunds": "ordered job", "audits": "ordered job"}
+# With the programs, a receiver does no work, so these book the other payments.
+FOR_PROGRAMS = {"charges": "transaction", "checkouts": "once"}
 ORDERED = [consumer for consumer, way in CONSUMERS.items() if way == "ordered job"]
 FORGERIES = ("wrong secret", "altered body", "old timestamp", "no signature", "retired secret")
 

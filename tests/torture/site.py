@@ -9,7 +9,7 @@ from pathlib import Path
 from support.cluster import Cluster
 from support.database import wait_until
 from support.pgbouncer import PgBouncer
-from torture.plan import CONSUMERS, EVENT_TYPES, ORDERED, SOURCES, WALLETS, secret
+from torture.plan import CONSUMERS, EVENT_TYPES, FOR_PROGRAMS, ORDERED, SOURCES, WALLETS, secret
 
 SETTINGS = {
     # An immediate stop loses what PostgreSQL has not written, but nothing that the kernel holds.
@@ -43,8 +43,9 @@ class Site:
     Sources, secrets and subscriptions are managed by a role that has only level `admin`.
     """
 
-    def __init__(self, seed, board, *, failover, pgbouncer, confirm):
-        self.confirm = confirm
+    def __init__(self, seed, board, *, failover, pgbouncer, confirm, programs):
+        self.confirm, self.programs = confirm, programs
+        self.consumers = CONSUMERS | (FOR_PROGRAMS if programs else {})
         self.board, self.failover, self.pgbouncer = board, failover, pgbouncer
         self.random = random.Random(f"site {seed}")
         self.counts = Counter()
@@ -91,14 +92,17 @@ class Site:
         for source in SOURCES:
             options = {} if self.confirm else {"confirm": False}
             self._manage("add_source(%s, 'stripe', NULL, %s)", source, json.dumps(options))
-        for consumer in CONSUMERS:
+        if self.programs:
+            # An answer is then durable only if the ledger sees to it.
+            self.db.sql("ALTER ROLE receiver SET synchronous_commit = off")
+        for consumer in self.consumers:
             self._subscribe(consumer)
         self._add_secrets(0)
         self._manage("add_source('app', 'local')")
         self._manage("subscribe('steps', 'app')")
 
     def _subscribe(self, consumer):
-        types = list(EVENT_TYPES[CONSUMERS[consumer]])
+        types = list(EVENT_TYPES[self.consumers[consumer]])
         options = {"ordered": consumer in ORDERED, "max_attempts": 100}
         for source in SOURCES:
             self._manage("subscribe(%s, %s, %s, %s)", consumer, source, types, json.dumps(options))

@@ -40,6 +40,14 @@ def test_nothing_is_lost_or_doubled(flags):
     assert [fault for fault in FAULTS if not counts[fault]] == []
 
 
+def test_nothing_is_lost_or_doubled_through_the_command_and_both_clients():
+    status, counts = torture("--programs")
+    assert status == counts["lost payments"] == counts["doubled payments"] == 0
+    assert (counts["deliveries"], counts["killed programs"]) == (4000, 5)
+    assert all(counts[f"answered by {front}"] for front in ("serve", "python", "node"))
+    assert counts["handled in python"] and counts["handled in node"]
+
+
 @pytest.mark.once
 def test_check_then_insert_charges_twice():
     status, counts = torture("--naive")
