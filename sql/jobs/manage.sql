@@ -101,7 +101,7 @@ BEGIN
         END IF;
     END LOOP;
     IF left_dead > 0 THEN
-        RAISE NOTICE 'left % dead jobs whose first attempt was over retry_for_seconds ago', left_dead USING
+        RAISE NOTICE 'left % whose first attempt was over retry_for_seconds ago', webhook._counted(left_dead, 'dead job') USING
             DETAIL = 'An outside call may have gone through, under an idempotency key that is now forgotten.',
             HINT = 'Check each with the provider, and requeue it by its event_id. If the consumer calls nothing outside, '
                    'set retry_for_seconds to 0 with webhook.alter_subscription().';

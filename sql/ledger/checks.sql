@@ -40,6 +40,12 @@ BEGIN
 END
 $$;
 
+-- For a message: 1 job, or 2 jobs.
+CREATE OR REPLACE FUNCTION webhook._counted(count bigint, noun text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END
+$$;
+
 -- The name of a new source or consumer.
 CREATE OR REPLACE FUNCTION webhook._name(what text, value text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION webhook._doctor_sources() RETURNS SETOF webhook._find
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     RETURN QUERY
-    SELECT 'warning', format('source "%s" has %s deliveries that wait for a certificate', source, count(*)) COLLATE "default",
+    SELECT 'warning', format('source "%s" has %s waiting for a certificate', source, webhook._counted(count(*), 'rejection')) COLLATE "default",
            'Fetch each certificate_url in webhook.rejected_deliveries, add it with webhook.add_secret(), and call '
            'webhook.retry_rejected(). Any that stay are forged.'
     FROM webhook._rejected WHERE certificate_url IS NOT NULL AND reason IN ('bad_signature', 'no_active_secret')
@@ -19,19 +19,19 @@ $$;
 
 CREATE OR REPLACE FUNCTION webhook._doctor_queue() RETURNS SETOF webhook._finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', format('consumer "%s" has %s dead jobs for source "%s"', consumer, count(*), source),
+    SELECT 'warning', format('consumer "%s" has %s for source "%s"', consumer, webhook._counted(count(*), 'dead job'), source),
            'Read last_error in webhook.jobs, then use webhook.requeue_jobs() or webhook.cancel_jobs().'
     FROM webhook._jobs WHERE state = 'dead' GROUP BY source, consumer
     UNION ALL
     SELECT 'warning',
-           format('consumer "%s" reported a failure for %s jobs of source "%s" that it had completed, such as that of event "%s"',
-                  consumer, count(*), source, min(event_id)),
+           format('consumer "%s" reported a failure for %s of source "%s" that it had completed, such as that of event "%s"',
+                  consumer, webhook._counted(count(*), 'job'), source, min(event_id)),
            'Look first: the work may never have committed, or only the reply to COMMIT was lost. webhook.trace() has the error. '
            'Then name the event to webhook.replay_jobs() if the work is missing, or to webhook.cancel_jobs() if it is there.'
     FROM webhook._doubts GROUP BY source, consumer
     UNION ALL
     SELECT 'warning',
-           format('consumer "%s" has %s jobs waiting for over 15 minutes for source "%s"', consumer, count(*), source),
+           format('consumer "%s" has %s waiting for over 15 minutes for source "%s"', consumer, webhook._counted(count(*), 'job'), source),
            'Check that its workers are running and that its subscription is not paused.'
     FROM webhook._jobs
     WHERE next_attempt_at < now() - interval '15 minutes'

@@ -101,7 +101,7 @@ BEGIN
         GROUP BY 1, 2, 3
     LOOP
         RETURN QUERY SELECT format('consumer_%s_jobs', one.state), one.source COLLATE "default", one.consumer COLLATE "default", one.jobs,
-            format('consumer "%s" has %s jobs of source "%s" that have been %s for over 15 minutes', one.consumer, one.jobs, one.source, one.state),
+            format('consumer "%s" has had %s of source "%s" %s for over 15 minutes', one.consumer, webhook._counted(one.jobs, 'job'), one.source, one.state),
             CASE one.state WHEN 'failing' THEN 'Read last_error in webhook.jobs. After the fix, webhook.requeue_jobs() retries them now.'
                  ELSE 'What they wait for may never have arrived: look for it with webhook.find(). webhook.cancel_jobs() gives up on one.' END;
     END LOOP;

@@ -153,7 +153,9 @@ def test_one_that_meets_a_lock_does_not_hold_up_those_that_queued_with_it(db):
                 deliver(other, event("other"))
                 waiting = pool.submit(server.deliver, event("other"))
                 with db.transaction():
-                    _, (before, stuck, after) = held_up(db, server, pool, ["a", "slow", "b"], waiting=2)
+                    _, (before, stuck, after) = held_up(
+                        db, server, pool, ["a", "slow", "b"], waiting=2
+                    )
             assert [waiting.result(), status_of(before), status_of(after)] == [200] * 3
         assert status_of(stuck) == 200
     assert recorded(db) == {"first", "other", "slow", "a", "b"}

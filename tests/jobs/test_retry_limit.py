@@ -62,7 +62,7 @@ def test_past_the_limit_requeue_needs_to_be_meant_and_starts_the_time_anew(db, w
     fail(db, *claim(db))
     pass_time(db, "1 day")
     assert db.one(REQUEUE, None) == 0
-    assert db.notices == ["left 1 dead jobs whose first attempt was over retry_for_seconds ago"]
+    assert db.notices == ["left 1 dead job whose first attempt was over retry_for_seconds ago"]
     if way == "with the limit lifted":
         alter(db, retry_for_seconds=0)
     assert db.one(REQUEUE, "a" if way == "by its id" else None) == 1

@@ -40,14 +40,14 @@ FAULTS = [
         '"quiet" has been silent for over a day',
     ),
     ("""SELECT webhook.alter_source('stripe', '{"paused": true}')""", "warning", "is paused"),
-    ("SELECT webhook.fail_job(receipt, '') FROM webhook.claim_jobs('c')", "warning", "1 dead jobs"),
-    (f"UPDATE webhook._jobs SET next_attempt_at = {OLD}", "warning", "1 jobs waiting"),
+    ("SELECT webhook.fail_job(receipt, '') FROM webhook.claim_jobs('c')", "warning", "1 dead job "),
+    (f"UPDATE webhook._jobs SET next_attempt_at = {OLD}", "warning", "1 job waiting"),
     (
         f"UPDATE webhook._jobs SET attempts = 1, first_attempt_at = {OLD}",
         "warning",
-        "been failing for over 15 minutes",
+        "failing for over 15 minutes",
     ),
-    (f"UPDATE webhook._jobs SET postponed_at = {OLD}", "warning", "been postponed for over"),
+    (f"UPDATE webhook._jobs SET postponed_at = {OLD}", "warning", "postponed for over"),
     (
         """SELECT webhook.add_secret('stripe', 'whsec_mistyped');
            UPDATE webhook._secrets SET created_at = now() - interval '8 days'""",

@@ -62,7 +62,7 @@ def test_an_sns_certificate_that_changes_in_mid_stream_loses_nothing(bare):
     statuses = [receive(bare, sns.name, body).http_status for body in stream]
     assert statuses == [200, 503, 503, 503, 503, 200, 503]
     waiting = "SELECT count(*) FROM webhook.doctor() d WHERE d::text ~ %s"
-    assert bare.one(waiting, "has 4 deliveries that wait for a certificate") == 1
+    assert bare.one(waiting, "has 4 rejections waiting for a certificate") == 1
     assert retry(sns) == 0
 
     add_secret(sns, OTHER_CERTIFICATE.pem)
