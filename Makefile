@@ -1,8 +1,8 @@
 # Every target installs what it lacks and starts its own servers. PG=<major> picks the PostgreSQL;
-# ARGS goes to the torture run, the benchmark or the fuzzer. EDITION=sql is for the demo and the torture run.
+# ARGS goes to the torture run, the benchmark or the fuzzer. EDITION=sql is for demo, psql and torture.
 export PG EDITION
 
-.PHONY: build sql server demo test lint test-citus torture bench fuzz package tools
+.PHONY: build sql server demo psql test lint test-citus torture bench fuzz package tools
 .NOTPARALLEL:
 
 build:
@@ -20,8 +20,14 @@ tools:
 server:
 	@scripts/setup server
 
-demo: $(if $(filter sql,$(EDITION)),server sql,build)
+demo psql: $(if $(filter sql,$(EDITION)),server sql,build)
+
+demo:
 	@scripts/run examples/demo/run
+
+# psql runs PSQLRC as it starts, which here installs the SQL edition.
+psql:
+	@$(if $(filter sql,$(EDITION)),PSQLRC=dist/webhook_ledger.sql) scripts/run examples/with-server psql
 
 lint: tools
 	@scripts/lint
@@ -34,6 +40,7 @@ test-citus: tools build
 	@scripts/run pytest --quiet --numprocesses 2 -m "not one_server" tests/citus
 
 torture: tools build
+	@scripts/cli build
 	@scripts/run python -m torture $(ARGS)
 
 bench: tools build

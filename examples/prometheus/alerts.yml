@@ -1,5 +1,4 @@
-# Rules over webhook.metrics(), one for each row of the table in docs/operations.md.
-# The day and the 15 minutes are yours to change.
+# Rules over webhook.metrics(). The day and the 15 minutes are yours to change.
 groups:
   - name: webhook_ledger
     rules:

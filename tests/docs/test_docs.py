@@ -1,12 +1,13 @@
 """The manual's SQL runs and gives what it says, its links lead somewhere, and it omits nothing."""
 
 import re
+import subprocess
 
 import pytest
 
 from support.cluster import BIN, Cluster
-from support.database import raises, wait_until
-from support.deliveries import SECRET, add_stripe, deliver, event, signature
+from support.database import wait_until
+from support.deliveries import add_stripe, deliver, event
 from support.editions import EDITION, install
 from support.jobs import claim, complete, fail, send, states, subscribe
 from support.pages import ROOT, blocks, run, run_page, text_of
@@ -21,25 +22,24 @@ PAGES = [
 
 
 def test_first_use(new_database):
-    db = new_database()
-    db.sql("CREATE ROLE app LOGIN; CREATE TABLE wallets AS SELECT 1 AS id, 0 AS balance")
-    db.sql("GRANT SELECT, UPDATE ON wallets TO app")
-    setup, request, verify = blocks("README.md", "sql")
+    db, [program] = new_database(), blocks("README.md", "psql")
     if EDITION == "sql":
         install(db)
-        setup = setup.replace("CREATE EXTENSION webhook_ledger;", "")
-    run(db, setup.replace("whsec_...", SECRET))
-    run(db.role(), verify)
-    with raises("WH500"):
-        run(db.another("app"), request.replace("BEGIN;", ""))
-    run(db.another("app"), request)
-    with raises("WH200"):
-        run(db.another("app"), request)
-    with raises("WH400"):
-        run(db.another("app"), request, [event("evt_2"), signature(b"another body")])
-    twin = event("evt_twin")
-    run(db.another("app"), request, [twin, signature(twin)])
-    assert db.one("SELECT balance FROM wallets") == 25
+        program = program.partition("\n")[2]
+    setup, request = program.split("BEGIN;")
+
+    def psql(script):
+        command = [BIN / "psql", "-XAtq", "-v", "VERBOSITY=sqlstate", db.dsn]
+        done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
+        return done.stdout.split(), re.findall(r"ERROR:  (\w+)", done.stderr)
+
+    assert psql(program) == (["t", "t", "1", "25"], [])
+    signed = setup[setup.index("-- Play") :]
+    assert psql(f"{signed} BEGIN; {request}")[1][0] == "WH200"
+    assert psql(f"{signed.replace('_only', '_other')} BEGIN; {request}")[1][0] == "WH400"
+    twin = signed.replace("evt_1", "evt_twin")
+    assert psql(f"{twin} BEGIN; {request.replace('SELECT webhook.confirm();', '')}")[1] == ["WH500"]
+    assert psql(f"{twin} BEGIN; {request}") == (["t", "1", "25"], [])
 
 
 @pytest.mark.parametrize(
