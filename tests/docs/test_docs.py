@@ -22,24 +22,18 @@ PAGES = [
 
 
 def test_first_use(new_database):
-    db, [program] = new_database(), blocks("README.md", "psql")
+    db, (program, refusals) = new_database(), blocks("README.md", "psql")
     if EDITION == "sql":
         install(db)
         program = program.partition("\n")[2]
-    setup, request = program.split("BEGIN;")
-
-    def psql(script):
-        command = [BIN / "psql", "-XAtq", "-v", "VERBOSITY=sqlstate", db.dsn]
-        done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
-        return done.stdout.split(), re.findall(r"ERROR:  (\w+)", done.stderr)
-
-    assert psql(program) == (["t", "t", "1", "25"], [])
-    signed = setup[setup.index("-- Play") :]
-    assert psql(f"{signed} BEGIN; {request}")[1][0] == "WH200"
-    assert psql(f"{signed.replace('_only', '_other')} BEGIN; {request}")[1][0] == "WH400"
-    twin = signed.replace("evt_1", "evt_twin")
-    assert psql(f"{twin} BEGIN; {request.replace('SELECT webhook.confirm();', '')}")[1] == ["WH500"]
-    assert psql(f"{twin} BEGIN; {request}") == (["t", "1", "25"], [])
+    # A second event for the same payment, first without confirm() and then with it.
+    [signing] = re.findall(r"\\set body.*?\\gset\n", program, re.S)
+    twin = signing.replace("evt_1", "evt_twin") + program[program.index("BEGIN;") :]
+    script = program + refusals + twin.replace("SELECT webhook.confirm();", "") + twin
+    command = [BIN / "psql", "-XAtq", db.dsn]
+    done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
+    assert re.findall(r"ERROR:  (\w+)", done.stderr) == ["WH200", "WH400", "WH500"]
+    assert done.stdout.split() == ["t", "t", "1", "25", "25", "1", "25"]
 
 
 @pytest.mark.parametrize(
