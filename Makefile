@@ -36,6 +36,7 @@ test:
 	@scripts/test
 
 test-citus: tools build
+	@scripts/cli build
 	@scripts/install-earlier
 	@scripts/run pytest --quiet --numprocesses 2 -m "not one_server" tests/citus
 

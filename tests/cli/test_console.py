@@ -36,7 +36,7 @@ ODD_ID = f"evt_{MARKUP}\u202e"
 ODD_EVENT = "/event?" + urlencode({"source": "stripe", "id": ODD_ID})
 PAGES = {
     "overview": ("/", "gave up on 1 job"),
-    "checks": ("/checks", "dead jobs"),
+    "checks": ("/checks", "1 dead job for"),
     "search": ("/search?q=pi_refunded", "refund.created for re_second"),
     "search-odd": ("/search?" + urlencode({"q": MARKUP[:6]}), MARKUP),
     "search-nothing": ("/search?" + urlencode({"q": MARKUP * 2}), "Nothing was found"),

@@ -41,7 +41,7 @@ def test_the_guide(new_database, tmp_path):
 
     app = f"{db.name}_app"
     run(db, app_role.replace("shop_app", app) + on_call.replace("on_call", f"{db.name}_reader"))
-    [deploy] = re.findall(r"python -c '(.*sync.*)'", "".join(blocks(GUIDE, "sh")))
+    [deploy] = re.findall(r"python -c '(.*roles.*)'", "".join(blocks(GUIDE, "sh")))
     python(owner, tmp_path, "-c", deploy.replace("shop_app", app))
     again = (tmp_path / "try_it.py").read_text().replace("ledger.sync()", "").replace("_1", "_3")
     python(db.another(app), tmp_path, "-c", again)

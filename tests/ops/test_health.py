@@ -64,6 +64,11 @@ def test_jobs_are_counted_by_state(db):
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
 def test_counting_is_exact_and_causes_no_conflict(db, isolation):
     add_stripe(db, "second")
+    if isolation == "SERIALIZABLE":
+        # There keeping a rejection, unlike counting it, can rarely conflict.
+        db.sql(
+            """SELECT webhook.alter_source(source, '{"keep_rejected": 0}') FROM webhook.sources"""
+        )
 
     def receiver(db, number):
         rng = random.Random(number)

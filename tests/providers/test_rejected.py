@@ -356,7 +356,7 @@ def test_keeping_one_reads_few_rows_however_many_are_kept(bare):
                  WHERE relnamespace = 'webhook'::regnamespace AND relname ~ '^_rejected'"""
     with bare.transaction():
         before = bare.one(fetched)
-        bare.sql("SELECT setseed(0)")
+        bare.sql("SELECT setseed(0.5)")  # So that this is not the rare call that adds up the total.
         acme.receive(b"1")
         assert bare.one(fetched) - before < 100
 
