@@ -24,8 +24,8 @@ FROM_NPM = ["graphile-worker@0.18.0", "pg@8.23.1", "pg-boss@12.40.0"]
 PGMQ = "0.34.0-alpha.7"  # The crate holds the SQL of pgmq 1.13.
 
 
-def run(*command, **options):
-    subprocess.run(command, check=True, stdout=sys.stderr, **options)
+def run(*command, stdout=sys.stderr, **options):
+    subprocess.run(command, check=True, stdout=stdout, **options)
 
 
 @cache
@@ -41,7 +41,7 @@ def install():
 
 
 def pgmq_sql():
-    run("cargo", "info", "--quiet", f"pgmq@{PGMQ}", cwd="/")
+    run("cargo", "info", "--quiet", f"pgmq@{PGMQ}", cwd="/", stdout=subprocess.DEVNULL)
     cargo = Path(os.getenv("CARGO_HOME", Path.home() / ".cargo"))
     return next(cargo.glob(f"registry/src/*/pgmq-{PGMQ}/src/**/pgmq.sql")).read_text()
 

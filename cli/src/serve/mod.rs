@@ -37,7 +37,7 @@ pub const ADDRESS: &str = "127.0.0.1:8480";
 pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = ADDRESS, value_parser = input::listen_address)]
     listen: SocketAddr,
-    /// Connections to the database
+    /// The most connections to the database
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=1000))]
     pool: u32,
     /// Clients at one time. Others wait their turn.

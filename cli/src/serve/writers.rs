@@ -4,6 +4,7 @@
 //! PL/pgSQL's set-up for each. If that transaction fails or meets a lock, each is tried again
 //! alone, so that none is harmed by its neighbours. A repeat is at worst a duplicate.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{iter, sync::Arc, time::Duration};
 
 use anyhow::{Error, Result, anyhow};
@@ -50,11 +51,10 @@ impl Writers {
     pub fn start(address: &Address, count: u32, max_waiting: u32, patience: Duration) -> Self {
         let [alone, together] = [max_waiting as usize; 2].map(mpsc::channel);
         let eager = Arc::new(Semaphore::new(EAGER));
-        let queues = Arc::new(Mutex::new(Queues { alone: alone.1, together: together.1, eager }));
-        for _ in 0..count {
-            let writer = Writer { address: address.clone(), patience, db: None };
-            tokio::spawn(writer.work(queues.clone()));
-        }
+        let queues = Queues { alone: alone.1, together: together.1, eager };
+        let (idle, has_trouble) = Default::default();
+        let pool = Pool { address: address.clone(), patience, idle, has_trouble };
+        tokio::spawn(dispatch(queues, Arc::new(pool), count));
         Self { alone: alone.0, together: together.0, patience }
     }
 
@@ -112,35 +112,48 @@ impl Queues {
     }
 }
 
-struct Writer {
-    address: Address,
-    patience: Duration,
-    /// It is taken out while in use, so that a failure or a timeout closes it.
-    db: Option<PgConnection>,
+async fn dispatch(mut queues: Queues, pool: Arc<Pool>, connections: u32) -> Option<()> {
+    let places = Arc::new(Semaphore::new(connections as usize));
+    loop {
+        let place = places.clone().acquire_owned().await.ok()?;
+        let most = if pool.has_trouble.load(Relaxed) { 1 } else { MOST_TOGETHER };
+        let (tasks, turn) = queues.take(most).await?;
+        let pool = pool.clone();
+        tokio::spawn(async move {
+            pool.answer(tasks).await;
+            drop((place, turn));
+        });
+    }
 }
 
-impl Writer {
-    async fn work(mut self, queues: Arc<Mutex<Queues>>) {
-        let mut most = MOST_TOGETHER;
-        loop {
-            let Some((tasks, _open)) = queues.lock().await.take(most).await else { return };
-            let written = timeout(self.patience, self.write(&tasks)).await;
-            let answers = match written.unwrap_or_else(|_| Err(late())) {
-                Ok(answers) => answers,
-                Err(error) if tasks.len() == 1 => vec![Answer::of_error(&error)],
-                Err(_) => vec![],
-            };
-            // Trouble tends to last. And transactions do not see each other's kept rejections, so a
-            // flood that came in large ones would overrun its source's cap.
-            let is_calm = answers.len() == tasks.len() && answers.iter().all(Answer::is_recorded);
-            most = if is_calm { MOST_TOGETHER } else { 1 };
-            for (task, answer) in tasks.into_iter().zip(answers) {
-                let _ = task.reply.send(answer);
-            }
+struct Pool {
+    address: Address,
+    patience: Duration,
+    /// The one that was used last is used next, since its backend is still in the processor's cache.
+    /// A connection in use is not here, so that a timeout closes it.
+    idle: Mutex<Vec<PgConnection>>,
+    /// Whether the last transaction failed or rejected something. Deliveries then go one by one:
+    /// trouble tends to last, and transactions do not see each other's kept rejections, so a flood
+    /// that came in large ones would overrun its source's cap.
+    has_trouble: AtomicBool,
+}
+
+impl Pool {
+    async fn answer(&self, tasks: Vec<Task>) {
+        let written = timeout(self.patience, self.write(&tasks)).await;
+        let answers = match written.unwrap_or_else(|_| Err(late())) {
+            Ok(answers) => answers,
+            Err(error) if tasks.len() == 1 => vec![Answer::of_error(&error)],
+            Err(_) => vec![],
+        };
+        let recorded = answers.iter().filter(|answer| answer.is_recorded()).count();
+        self.has_trouble.store(recorded < tasks.len(), Relaxed);
+        for (task, answer) in tasks.into_iter().zip(answers) {
+            let _ = task.reply.send(answer);
         }
     }
 
-    async fn write(&mut self, tasks: &[Task]) -> Result<Vec<Answer>> {
+    async fn write(&self, tasks: &[Task]) -> Result<Vec<Answer>> {
         let mut db = self.transaction(tasks.len() > 1).await?;
         let deliveries: Vec<_> = tasks.iter().filter_map(|task| task.delivery.as_deref()).collect();
         let answers = receive(&mut db, &deliveries).await;
@@ -148,7 +161,7 @@ impl Writer {
         let ended = sqlx::raw_sql(end).execute(&mut db).await;
         if ended.is_ok() {
             db.shrink_buffers();
-            self.db = Some(db);
+            self.idle.lock().await.push(db);
         }
         let answers = answers?;
         ended?;
@@ -156,7 +169,7 @@ impl Writer {
     }
 
     /// A connection that broke while it was idle costs no delivery.
-    async fn transaction(&mut self, is_shared: bool) -> Result<PgConnection> {
+    async fn transaction(&self, is_shared: bool) -> Result<PgConnection> {
         // The server stops waiting for a lock when we do, or its connections would pile up.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}; {}",
@@ -164,7 +177,8 @@ impl Writer {
             if is_shared { SHARED_LOCK_WAIT } else { "" }
         );
         let begin = || sqlx::raw_sql(AssertSqlSafe(begin.as_str()));
-        if let Some(mut db) = self.db.take()
+        let last_used = self.idle.lock().await.pop();
+        if let Some(mut db) = last_used
             && begin().execute(&mut db).await.is_ok()
         {
             return Ok(db);
