@@ -41,7 +41,7 @@ test-citus: tools build
 	@scripts/run pytest --quiet --numprocesses 2 -m "not one_server" tests/citus
 
 torture: tools build
-	@scripts/cli build
+	@$(if $(filter --programs,$(ARGS)),scripts/cli build)
 	@scripts/run python -m torture $(ARGS)
 
 bench: tools build

@@ -87,7 +87,7 @@ def test_sigterm_finishes_one_job_and_gives_back_the_rest_of_its_batch(site):
 def test_under_a_backlog_it_hoards_no_jobs_and_sigterm_strands_none(site, batch):
     for number in range(40):
         site.send(f"evt_{number}", ["say", "in"], ["wait", site.gate], ["insert", "credit"])
-    worker = site.start("work", concurrency=3, batch=batch)
+    worker = site.start("work", concurrency=3, batch=batch, poll=60)
     worker.until(lambda: len(worker.said) == 3)
     assert 3 <= site.states()["running"] < 3 + 1.5 * batch
     site.open_gate()

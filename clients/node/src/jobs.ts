@@ -16,7 +16,7 @@ export const interval = (seconds: number): string => `${seconds.toFixed(3)} seco
 export const nameOf = ({ consumer, event }: Job): string =>
   `the job of consumer "${consumer}" for event ${JSON.stringify(event.id)}`;
 
-// A line for each part, since escaping the body into one JSON value would cost as much as the claim.
+// A line for each part, which spares the server from escaping the body into JSON. None holds a line break.
 const CLAIM = `
   SELECT concat(json_build_object(
     'receipt', receipt, 'source', source, 'id', event_id, 'type', event_type, 'objectId', object_id,
