@@ -32,7 +32,7 @@ DECLARE
     first_size int := 4 * wanted + 200;
     due refcursor;
 BEGIN
-    -- Citus must plan each statement for its values. claim_jobs puts this setting back as it returns.
+    -- Citus must plan each statement for its values. _claim puts this setting back as it returns.
     SET LOCAL plan_cache_mode = auto;
     OPEN due NO SCROLL FOR
     WITH RECURSIVE pages (size, seen, jobs, is_full) AS (

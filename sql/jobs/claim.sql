@@ -61,7 +61,9 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhook._start_due_jobs(consumer text, max_jobs int, lease_end timestamptz) RETURNS SETOF webhook.job
+-- With `caller_parses`, a body that needs only parsing gets no payload, which is much of a job's cost.
+CREATE OR REPLACE FUNCTION webhook._start_due_jobs(consumer text, max_jobs int, lease_end timestamptz, caller_parses boolean)
+RETURNS SETOF webhook.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -81,6 +83,8 @@ DECLARE
     unsaved webhook._jobs[];
     step record;
     token uuid;
+    raw bytea;
+    payload jsonb;
     handed webhook.job;
     claimed int := 0;
     weight bigint := 0;
@@ -158,15 +162,22 @@ BEGIN
                 SELECT job, e.event_id, e.event_type, e.occurred_at, e.raw INTO STRICT event
                 FROM webhook.events e WHERE e.source = job.source AND e.event_id = job.event_id;
             END IF;
-            step := webhook._job_payload(event.raw);
+            raw := substr(event.raw, 1);  -- a copy, so that it is decompressed only once
+            IF caller_parses AND webhook._needs_only_parsing(raw) THEN
+                payload := NULL;
+                weight := weight + length(raw) / 32;
+            ELSE
+                step := webhook._job_payload(raw);
+                payload := step.payload;
+                weight := weight + step.weight;
+            END IF;
             handed := ROW(
                 webhook._receipt(job.source, job.consumer, job.event_id, token), job.source, job.event_id, event.event_type,
-                job.object_id, event.occurred_at, event.raw, step.payload, job.attempts,
+                job.object_id, event.occurred_at, raw, payload, job.attempts,
                 webhook._job_key(job.source, job.consumer, job.event_id),
                 CASE WHEN subscription.ordered THEN webhook._ordering(job, event.occurred_at) END);
             RETURN NEXT handed;
             claimed := claimed + 1;
-            weight := weight + step.weight;
             IF is_alone OR weight >= max_weight THEN
                 max_jobs := claimed;
             END IF;
@@ -193,19 +204,17 @@ $$;
 
 -- Even SKIP LOCKED waits, when it follows a row that has just been updated. A claim that waits
 -- lets go of its locks and starts again, before it can become part of a deadlock.
-CREATE OR REPLACE FUNCTION webhook.claim_jobs(consumer text, max_jobs int DEFAULT 1, lease interval DEFAULT '1 minute')
-RETURNS SETOF webhook.job
-LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
+CREATE OR REPLACE FUNCTION webhook._claim(consumer text, max_jobs int, lease interval, caller_parses boolean) RETURNS SETOF webhook.job
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET enable_incremental_sort = off SET jit = off SET plan_cache_mode = force_generic_plan SET lock_timeout = 50 AS $$
 BEGIN
-    PERFORM webhook._check_rights();
     IF max_jobs IS NULL OR max_jobs NOT BETWEEN 1 AND 1000 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'max_jobs must be from 1 to 1000', HINT = 'Claim again for more.';
     END IF;
     FOR try IN 1 .. 10 LOOP
         BEGIN
-            RETURN QUERY SELECT * FROM webhook._start_due_jobs(consumer, max_jobs, webhook._lease_end(lease));
+            RETURN QUERY SELECT * FROM webhook._start_due_jobs(consumer, max_jobs, webhook._lease_end(lease), caller_parses);
             RETURN;
         EXCEPTION
             WHEN lock_not_available OR deadlock_detected THEN
@@ -217,4 +226,24 @@ BEGIN
     END LOOP;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION webhook.claim_jobs(consumer text, max_jobs int DEFAULT 1, lease interval DEFAULT '1 minute')
+RETURNS SETOF webhook.job
+LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhook._check_rights();
+    RETURN QUERY SELECT * FROM webhook._claim(consumer, max_jobs, lease, caller_parses => false);
+END
+$$;
 COMMENT ON FUNCTION webhook.claim_jobs IS 'leases due jobs to a worker; commit before working on them';
+
+CREATE OR REPLACE FUNCTION webhook.claim_raw_jobs(consumer text, max_jobs int DEFAULT 1, lease interval DEFAULT '1 minute')
+RETURNS TABLE (receipt text, source text, event_id text, event_type text, object_id text, occurred_at timestamptz, raw bytea,
+               payload jsonb, attempts int, idempotency_key uuid, ordering text, headers jsonb)
+LANGUAGE plpgsql ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhook._check_rights();
+    RETURN QUERY SELECT j.*, webhook._kept_headers(j.source, j.event_id) FROM webhook._claim(consumer, max_jobs, lease, caller_parses => true) j;
+END
+$$;
+COMMENT ON FUNCTION webhook.claim_raw_jobs IS 'claim_jobs for a worker that parses raw itself wherever payload is NULL';

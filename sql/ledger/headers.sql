@@ -12,16 +12,23 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhook.event_headers(source text, event_id text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+CREATE OR REPLACE FUNCTION webhook._kept_headers(source text, event_id text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     kept jsonb;
 BEGIN
-    PERFORM webhook._check_rights();
     SELECT h.headers INTO kept FROM webhook._event_headers h
     WHERE h.source = source COLLATE "C" AND h.event_id = event_id COLLATE "C";
     RETURN coalesce(kept, '{}');
+END
+$$;
+
+CREATE OR REPLACE FUNCTION webhook.event_headers(source text, event_id text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhook._check_rights();
+    RETURN webhook._kept_headers(source, event_id);
 END
 $$;
 COMMENT ON FUNCTION webhook.event_headers IS 'the unsigned headers that were kept with an event, under lower-case names';

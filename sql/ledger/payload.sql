@@ -32,6 +32,15 @@ BEGIN
 END
 $$;
 
+-- Whether a JSON parser finds in this body the values that _job_payload would. It is then no form, and has
+-- no escape that may need replacing, as those of NUL and of half a surrogate pair do.
+CREATE OR REPLACE FUNCTION webhook._needs_only_parsing(raw bytea) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN substr(raw, 1, 1) IN ('{', '[') AND position(E'\\\\u0000' IN raw) + position(E'\\\\ud' IN raw) + position(E'\\\\uD' IN raw) = 0;
+END
+$$;
+
 -- A JSON pointer as a path for #>. Whatever stands before its first slash is dropped.
 CREATE OR REPLACE FUNCTION webhook._path(pointer text) RETURNS text[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

@@ -26,7 +26,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             _guard_row, _shard_obstacle, _day_start, _defined_providers, _builtin_providers}'::text[]),
         ('everyone', 'SELECT ON TABLE', '{providers}'),
         ('ingest', 'EXECUTE ON ROUTINE', '{ingest_event, try_ingest_event, receive, confirm, once, idempotency_key}'),
-        ('work', 'EXECUTE ON ROUTINE', '{once, idempotency_key, claim_jobs, complete_job, fail_job,
+        ('work', 'EXECUTE ON ROUTINE', '{once, idempotency_key, claim_jobs, claim_raw_jobs, complete_job, fail_job,
             extend_lease, postpone_job, confirm, emit, remember, recall, event_headers, run_jobs, _handler_call, _run_job}'),
         ('work', 'SELECT ON TABLE', '{subscriptions}'),
         ('work', 'SELECT ON TABLE', CASE WHEN webhook._shard_reads() IS NOT NULL THEN '{_subscriptions}'::text[] END),

@@ -29,7 +29,7 @@ BEGIN
        OR webhook._openings(body) > 2000 AND webhook._depth_bound(raw) > 2500
     THEN
         RETURN NULL;
-    ELSIF strpos(body, $x$\u$x$) = 0 THEN
+    ELSIF position(E'\\\\u' IN raw) = 0 THEN
         RETURN body;
     END IF;
     -- Characters 1 and 2 mark the escapes to replace. A body that already has the first is not JSON.

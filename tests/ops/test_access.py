@@ -18,7 +18,7 @@ ONCE = {"once", "idempotency_key", "confirm"}
 JOBS = {"claim_jobs", "complete_job", "fail_job", "postpone_job", "extend_lease", "run_jobs"}
 CALLS = {
     "ingest": {"ingest_event", "try_ingest_event", "receive"} | ONCE,
-    "work": {"emit", "remember", "recall", "event_headers"} | JOBS | ONCE,
+    "work": {"emit", "remember", "recall", "event_headers", "claim_raw_jobs"} | JOBS | ONCE,
     "read": {"trace", "find", "doctor", "metrics", "event_headers"},
 }
 OWNER_ONLY = {"grant_access", "revoke_access", "distribute", "reset"}

@@ -21,12 +21,12 @@ const CLAIM = `
   SELECT concat(json_build_object(
     'receipt', receipt, 'source', source, 'id', event_id, 'type', event_type, 'objectId', object_id,
     'occurredAt', extract(epoch FROM occurred_at) * 1000, 'attempts', attempts, 'ordering', ordering,
-    'headers', webhook.event_headers(source, event_id), 'idempotencyKey', idempotency_key),
+    'headers', headers, 'idempotencyKey', idempotency_key),
     chr(10), payload, chr(10), encode(raw, 'hex'))
-  FROM webhook.claim_jobs($1, $2::text::int, $3::text::interval)
+  FROM webhook.claim_raw_jobs($1, $2::text::int, $3::text::interval)
   UNION ALL SELECT current_setting('webhook_ledger.claim_again', true)`;
 
-/** For a body that was too large or too deep to be given a payload. */
+/** For a body that has no payload: it needs only parsing, or it is too large or too deep for one. */
 function parsed(raw: Uint8Array): unknown {
   try {
     return JSON.parse(new TextDecoder().decode(raw));
@@ -67,7 +67,7 @@ export class Jobs {
       await transact(this.driver, async ({ session, run, finish }) => {
         if (pinFor) await column(session, `SELECT ${EXTEND}::text`, receipt, interval(pinFor));
         await run((tx) => handler.run(event, tx));
-        await finish("webhook.complete_job($1)", receipt);
+        finish("webhook.complete_job($1)", receipt);
       });
       return "done";
     } catch (error) {

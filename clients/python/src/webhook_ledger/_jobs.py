@@ -19,15 +19,14 @@ from ._transaction import begin
 # JSON and times come in forms that no ORM's settings change.
 CLAIM = """
     SELECT receipt, source, event_id, event_type, object_id, occurred_at AT TIME ZONE 'UTC', raw,
-           payload::text, webhook.event_headers(source, event_id)::text, attempts, ordering,
-           idempotency_key::text
-    FROM webhook.claim_jobs(%s, %s::int, %s)"""
+           payload::text, headers::text, attempts, ordering, idempotency_key::text
+    FROM webhook.claim_raw_jobs(%s, %s::int, %s)"""
 CLAIM_AGAIN = "SELECT current_setting('webhook_ledger.claim_again', true) = 'on'"
 COMPLETE = "SELECT webhook.complete_job(%s)"
 NO_HANDLER_WAIT = timedelta(minutes=1)
 
 
-def _parsed(text: str | bytes) -> Any:
+def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     return None
@@ -151,8 +150,8 @@ async def claim(
             type=event_type,
             object_id=object_id,
             occurred_at=at and at.replace(tzinfo=UTC),
-            # A claim has no payload for a body that is too large for jsonb's comfort.
-            body=_parsed(payload or raw or b""),
+            # There is no payload for a body that needs only parsing, or is too large for one.
+            body=_parsed(payload or (raw or b"").decode("utf-8-sig", "replace")),
             raw=raw or b"",
             headers=json.loads(headers),
             attempts=attempts,
