@@ -1,6 +1,7 @@
 """Whatever a handler does, its work commits with its job or not at all."""
 
 import json
+from urllib.parse import quote
 from uuid import UUID
 
 from clients.harness import PAID, body, handler
@@ -28,6 +29,24 @@ def test_a_handler_sees_its_event_and_what_it_emits_is_run_too(site):
         "ordering": None,
     }
     assert (mailed, count, site.effects(), site.states()) == ("mailed", 2, ["é'%s"], {"done": 2})
+
+
+def test_a_body_reads_the_same_whether_the_client_or_the_database_parses_it(site):
+    saying = b'{"steps": [["say", "%s"]]}'
+    bodies = {
+        saying % "é".encode(): "é",
+        saying % b"cut \xf0\x9f": "cut \ufffd",
+        saying % rb"nul \u0000": "nul \ufffd",
+        saying % rb"half \uD800": "half \ufffd",
+        saying % rb"pair \ud83d\ude00": "pair 😀",
+        b"\xef\xbb\xbf" + saying % b"mark": "mark",
+        b"payload=" + quote(saying % b"form").encode(): "form",
+    }
+    site.db.sql("""SELECT webhook.alter_source('stripe', '{"confirm": false}')""")
+    for raw, said in bodies.items():
+        site.db.sql("SELECT webhook.recover_event('stripe', %s, %s, %s)", raw, said, PAID)
+    *said, count = site.start("drain").ends().said
+    assert (sorted(said), count) == (sorted(bodies.values()), len(bodies))
 
 
 def test_a_handler_that_goes_wrong_leaves_nothing_and_fails_only_its_job(site):

@@ -27,7 +27,7 @@ def other(request, monkeypatch):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("driver", ["pg", "drizzle_postgres", *OTHERS])
+@pytest.mark.parametrize("driver", ["pg", "pg_pipeline", "drizzle_postgres", *OTHERS])
 def test_transactions_after_installing_the_ledger(new_database, driver):
     address = url(new_database())
     assert node_tests("transactions.test.js", DRIVER=driver, DATABASE_URL=address) >= 21

@@ -53,7 +53,7 @@ export async function idempotent<C, T>(
       }
       began = true;
       const result = await run(async (tx) => json(await work(tx)));
-      await finish("webhook.remember($1, $2, $3::text::jsonb)", action, key, result);
+      finish("webhook.remember($1, $2, $3::text::jsonb)", action, key, result);
       return result;
     });
   // Above READ COMMITTED, whoever waited for a rival needs a new snapshot to see its answer.

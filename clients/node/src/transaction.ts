@@ -1,5 +1,5 @@
 // The transaction that a handler works in.
-import { column, type Driver, type Frame, type Session } from "./drivers/driver.js";
+import { column, type Driver, type Frame, type Session, type Statement } from "./drivers/driver.js";
 import {
   CommitUnknown,
   cleaned,
@@ -32,11 +32,7 @@ export interface Transaction<Connection = unknown> {
 // COMMIT but ours, which closes the cursor first. Closing it also fails unless the transaction is
 // still the same one and has met no error, where a bare COMMIT would roll back and report success.
 const SEAL = "webhook_ledger_seal";
-const SEALED: Frame = {
-  first: `DECLARE ${SEAL} NO SCROLL CURSOR WITH HOLD FOR SELECT pg_catalog.current_setting('a handler must not commit')`,
-  last: `CLOSE ${SEAL}`,
-};
-const IF_SEALED = `FROM pg_catalog.pg_cursor() WHERE name = '${SEAL}'`;
+const OPEN_SEAL = `DECLARE ${SEAL} NO SCROLL CURSOR WITH HOLD FOR SELECT pg_catalog.current_setting('a handler must not commit')`;
 
 /** For the client's own transactions, in which a rival should be waited for and not failed. */
 export const READ_COMMITTED: Frame = { first: "SET TRANSACTION ISOLATION LEVEL READ COMMITTED" };
@@ -86,8 +82,8 @@ export interface Steps<C> {
   session: Session;
   /** Runs the user's function. Its errors pass through as they are. */
   run<T>(work: (tx: Transaction<C>) => T | Promise<T>): Promise<T>;
-  /** Selects `call`, unless the user's function has somehow ended the transaction. */
-  finish(call: string, ...values: unknown[]): Promise<void>;
+  /** Has `call` selected just before COMMIT, unless the user's function has somehow ended the transaction. */
+  finish(call: string, ...values: string[]): void;
 }
 
 export async function transact<C, T>(
@@ -97,9 +93,10 @@ export async function transact<C, T>(
   const guard = new Guard();
   let working: Promise<unknown> | undefined;
   let theirs: { error: unknown } | undefined;
+  const last: Statement[] = [[`CLOSE ${SEAL}`]];
   let committing = false;
   try {
-    return await driver.transaction(SEALED, async (connection) => {
+    return await driver.transaction({ first: OPEN_SEAL, last }, async (connection) => {
       const session = driver.session(connection);
       const result = await body({
         session,
@@ -109,11 +106,7 @@ export async function transact<C, T>(
           working = running.catch((error) => (theirs = { error }));
           return await running;
         },
-        async finish(call, ...values) {
-          if ((await column(session, `SELECT ${call}::text ${IF_SEALED}`, ...values)).length)
-            return;
-          throw new LedgerError("a handler must not commit or roll back its transaction");
-        },
+        finish: (call, ...values) => last.push([`SELECT ${call}::text`, ...values]),
       });
       committing = true;
       return result;
@@ -130,6 +123,9 @@ export async function transact<C, T>(
         `the handler swallowed an SQL error, which aborts the transaction.${cause}`,
         "25P02",
       );
+    }
+    if (committing && sqlstate(error) === "34000") {
+      throw new LedgerError("a handler must not commit or roll back its transaction");
     }
     if (committing && !wasRefused(error)) {
       throw new CommitUnknown(

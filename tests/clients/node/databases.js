@@ -3,9 +3,9 @@
 const url = process.env.DATABASE_URL;
 const INSERT = "INSERT INTO effects (what) VALUES ($1)";
 
-async function pg() {
+async function pg(options) {
   const { Pool } = await import("pg");
-  const db = new Pool({ connectionString: url });
+  const db = new Pool({ connectionString: url, ...options });
   return {
     db,
     close: () => db.end(),
@@ -70,6 +70,7 @@ async function prisma() {
 
 const kinds = {
   pg,
+  pg_pipeline: () => pg({ pipeline: true, query_timeout: 30_000 }),
   postgres: () => postgres("postgres", { transform: { column: { from: (name) => `x${name}` } } }),
   postgres3: () => postgres("postgres3"),
   pglite,

@@ -128,7 +128,7 @@ for (const [name, [work, error]] of Object.entries(mistakes)) {
   test(`${name} fails the job, and leaves nothing`, () => assertFails(work, error));
 }
 
-if (kind === "pg") {
+if (kind === "pg" || kind === "pg_pipeline") {
   test("a client cannot be released", () => assertFails((_, c) => c.release(), /must not/));
 
   // Nested comments get these past the client's own reading of the text.

@@ -12,10 +12,14 @@ export interface Session {
   savepoint?<T>(body: (session: Session) => Promise<T>): Promise<T>;
 }
 
-/** Statements without parameters, to follow BEGIN and to precede COMMIT. */
+export type Statement = [text: string, ...values: string[]];
+
+/** What the client itself sends in a transaction. */
 export interface Frame {
+  /** Follows BEGIN. */
   first: string;
-  last?: string;
+  /** These precede COMMIT, and none runs after one that fails. The body may add to them. */
+  last?: Statement[];
 }
 
 export interface Driver<Connection extends object = object> {
@@ -40,8 +44,12 @@ export async function framed<T>(
 ): Promise<T> {
   await session.execute(frame.first, []);
   const result = await body();
-  if (frame.last) await session.execute(frame.last, []);
+  await inTurn(session, frame.last ?? []);
   return result;
+}
+
+export async function inTurn(session: Session, statements: Statement[]): Promise<void> {
+  for (const [text, ...values] of statements) await session.execute(text, values);
 }
 
 /**

@@ -1,6 +1,13 @@
 // node-postgres.
 import { type Guard, type Method, overlay } from "../guard.js";
-import type { Driver, Frame, Row, Session } from "./driver.js";
+import {
+  type Driver,
+  type Frame,
+  inTurn,
+  type Row,
+  type Session,
+  type Statement,
+} from "./driver.js";
 
 export interface Queryable {
   query(text: string, values?: unknown[]): Promise<{ rows: Row[]; rowCount: number | null }>;
@@ -8,7 +15,14 @@ export interface Queryable {
   off(event: string, listener: Method): unknown;
 }
 
+/** What a query writes its messages to. */
+type Wire = Record<"parse" | "bind" | "execute" | "sync", Method> & {
+  stream: { cork?(): void; uncork?(): void };
+};
+
 interface PoolClient extends Queryable {
+  /** pg-native has none. */
+  connection?: Wire;
   release(destroy: boolean): void;
 }
 
@@ -31,6 +45,28 @@ export function pgSession(client: Queryable): Session {
   };
 }
 
+/** Runs statements in one round trip. After one that fails, the server skips the rest. */
+function together(client: PoolClient, statements: Statement[]): Promise<unknown> {
+  if (!client.connection) return inTurn(pgSession(client), statements);
+  const submit = (wire: Wire): void => {
+    wire.stream.cork?.();
+    for (const [text, ...values] of statements) {
+      wire.parse({ text });
+      wire.bind({ values });
+      wire.execute({});
+    }
+    wire.sync();
+    wire.stream.uncork?.();
+  };
+  return new Promise((resolve, reject) => {
+    // The driver's own class, so that its timeouts and tracers treat this as any other query.
+    const Query = Reflect.get(client.constructor, "Query");
+    const text = statements.map(([each]) => each).join("; ");
+    const query = new Query(text, (error: unknown) => (error ? reject(error) : resolve(null)));
+    client.query(Object.assign(query, { submit, handleDataRow: ignore }));
+  });
+}
+
 export function pgDriver(pool: Pool): Driver<PoolClient> {
   pool.off("error", ignore);
   pool.on("error", ignore);
@@ -39,14 +75,14 @@ export function pgDriver(pool: Pool): Driver<PoolClient> {
     size: pool.options.max,
     session: pgSession,
 
-    async transaction<T>({ first, last }: Frame, body: (client: PoolClient) => Promise<T>) {
+    async transaction<T>({ first, last = [] }: Frame, body: (client: PoolClient) => Promise<T>) {
       const client = await pool.connect();
       client.on("error", ignore);
       let broken = false;
       try {
         await client.query(`BEGIN; ${first}`);
         const result = await body(client);
-        await client.query(last ? `${last}; COMMIT` : "COMMIT");
+        await together(client, [...last, ["COMMIT"]]);
         return result;
       } catch (error) {
         broken = await client.query("ROLLBACK").then(

@@ -63,16 +63,16 @@ async function transaction<T>(pool: Sql, frame: Frame, body: (sql: Sql) => Promi
   let scoped: Sql | undefined;
   let committed: { result: T } | undefined;
   let failed: { error: unknown } | undefined;
-  // The driver's own COMMIT then ends an empty transaction. In version 3 it is a prepared statement,
-  // which behind a pooler can fail, be sent again, roll back, and be reported as a success.
-  const last = [frame.last, "COMMIT AND CHAIN"].filter(Boolean).join("; ");
   try {
     await pool.begin(async (sql) => {
       scoped = sql;
       try {
-        committed = {
-          result: await framed(postgresSession(sql), { ...frame, last }, () => body(sql)),
-        };
+        const session = postgresSession(sql);
+        const result = await framed(session, frame, () => body(sql));
+        // The driver's own COMMIT then ends an empty transaction. In version 3 it is a prepared statement,
+        // which behind a pooler can fail, be sent again, roll back, and be reported as a success.
+        await session.execute("COMMIT AND CHAIN", []);
+        committed = { result };
       } catch (error) {
         failed = { error };
         // If the connection is lost, version 3 would send ROLLBACK to whoever has it next.
