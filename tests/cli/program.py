@@ -21,9 +21,13 @@ TARGET = Path(os.getenv("CARGO_TARGET_DIR") or ROOT / "target")
 PROGRAM = TARGET / "debug/webhook-ledger"
 
 
+def socket_url(cluster, name, user):
+    place = {"host": cluster.dir, "port": cluster.port, "user": user}
+    return f"postgres:///{name}?{urlencode(place)}"
+
+
 def url_of(db):
-    place = {"host": db.cluster.dir, "port": db.cluster.port, "user": db.user}
-    return f"postgres:///{db.name}?{urlencode(place)}"
+    return socket_url(db.cluster, db.name, db.user)
 
 
 class Done(NamedTuple):

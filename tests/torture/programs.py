@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPException
 from pathlib import Path
-from urllib.parse import urlencode
 
-from cli.program import PROGRAM
+from cli.program import PROGRAM, socket_url
+from clients.harness import post
 from support.cluster import free_port, is_listening
 from support.database import wait_until
 from support.pages import ROOT
@@ -50,9 +49,8 @@ class Programs:
             process.wait()
 
     def _start(self, name):
-        server, role = self._site.primary, "receiver" if name in FRONTS else "worker"
-        place = urlencode({"host": server.dir, "port": server.port, "user": role})
-        settings = {"DATABASE_URL": f"postgres:///postgres?{place}"}
+        role = "receiver" if name in FRONTS else "worker"
+        settings = {"DATABASE_URL": socket_url(self._site.primary, "postgres", role)}
         settings["SUBSCRIPTIONS"] = json.dumps(
             [
                 (source, consumer, EVENT_TYPES[way])
@@ -97,12 +95,10 @@ class Sender(Receiver):
 
     def _receive(self, event, raw, sig):
         front = self.random.choice(FRONTS)
+        headers = {"Stripe-Signature": sig} if sig else {}
         try:
-            with closing(HTTPConnection("127.0.0.1", self.ports[front])) as connection:
-                headers = {"Stripe-Signature": sig} if sig else {}
-                connection.request("POST", f"/webhooks/{event.source}", raw, headers)
-                status = connection.getresponse().status
-        except (OSError, HTTPException):
+            status = post(self.ports[front], f"/webhooks/{event.source}", raw, headers).status
+        except (ConnectionError, HTTPException):  # A receiver that hangs ends the run instead.
             status = 500
         if status >= 500:
             self.pause(0.02)
