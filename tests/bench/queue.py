@@ -11,6 +11,7 @@ from bench.measure import commit, cpu_seconds, side_by_side
 SUBSCRIBE = "SELECT webhook.subscribe('worker', source, NULL, %s) FROM webhook.sources"
 # The payload comes as text, which costs the server the same and spares the client.
 CLAIM = "SELECT receipt, payload::text FROM webhook.claim_jobs('worker')"
+CLAIM_RAW = "SELECT receipt, payload::text, raw FROM webhook.claim_raw_jobs('worker')"
 COMPLETE = "SELECT webhook.complete_job(%s)"
 BATCH = 50
 CLAIM_BATCH = "SELECT receipt, payload::text FROM webhook.claim_jobs('worker', %s)"

@@ -20,6 +20,8 @@ TABLES = """CREATE TABLE effects (id text PRIMARY KEY, done_at timestamptz);
 RATE = """SELECT (count(*) - 1) / extract(epoch FROM max(done_at) - min(done_at))::float
           FROM (SELECT done_at FROM effects ORDER BY 1 OFFSET %s) counted"""
 BACKENDS = "SELECT pid FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()"
+NO_CHECK_OF_RIGHTS = """CREATE OR REPLACE FUNCTION webhook._check_rights() RETURNS boolean
+                        LANGUAGE sql IMMUTABLE RETURN true"""
 
 
 def with_effects(ledger):
@@ -111,18 +113,30 @@ def pgmq(lab, report):
         read = "SELECT msg_id, message::text FROM pgmq.read('q', 60, 1)"
         return rate(theirs, read, "SELECT pgmq.archive('q', %s::bigint)")
 
-    def by_us(ledger, statements=(queue.CLAIM, queue.COMPLETE)):
+    def by_us(ledger, claim, complete=queue.COMPLETE):
         ledger.db.sql(queue.SUBSCRIBE, None)
-        ledger.db.sql("SET enable_seqscan = off")
         ledger.ingest_new(jobs)
-        return rate(ledger, *statements)
+        return rate(ledger, claim, complete)
 
     ours = {
-        called: partial(by_us, lab.ledger(edition=edition)) for edition, called in EDITIONS.items()
+        f"`{name}` and `complete_job`, {called} edition": partial(
+            by_us, lab.ledger(edition=edition), claim
+        )
+        for name, claim in {"claim_jobs": queue.CLAIM, "claim_raw_jobs": queue.CLAIM_RAW}.items()
+        for edition, called in EDITIONS.items()
     }
-    floor = partial(by_us, lab.ledger(), (queue.BARE_CLAIM, queue.BARE_COMPLETE))
-    rates = side_by_side(lab, ours | {"floor": floor, "pgmq": by_pgmq})
-    for called in ours:
-        work = f"`claim_jobs` and `complete_job`, {called} edition"
-        report.ratio(work, rates[called], "pgmq's `read` and `archive`", rates["pgmq"], 1)
-    report.ratio("Two bare UPDATEs of our tables", rates["floor"], "pgmq", rates["pgmq"], None)
+    bare, unchecked = lab.ledger(), lab.ledger(edition="sql")
+    unchecked.db.sql(NO_CHECK_OF_RIGHTS)
+    bare.db.sql("SET enable_seqscan = off")  # as the ledger's routines do for themselves
+    floors = {
+        "`claim_raw_jobs`, SQL edition, with no check of privileges": partial(
+            by_us, unchecked, queue.CLAIM_RAW
+        ),
+        "Two bare UPDATEs of our tables": partial(
+            by_us, bare, queue.BARE_CLAIM, queue.BARE_COMPLETE
+        ),
+    }
+    rates = side_by_side(lab, ours | floors | {"pgmq": by_pgmq})
+    for work in ours | floors:
+        target = 1 if work in ours else None
+        report.ratio(work, rates[work], "pgmq's `read` and `archive`", rates["pgmq"], target)

@@ -1,8 +1,8 @@
-// The least that any Node client could do: the ledger's two calls, with no guard, lease or event.
+// A worker with no client: the ledger's two calls, and no guard, lease or event.
 import pg from "pg";
 
 const UPDATE = "UPDATE effects SET done_at = clock_timestamp() WHERE id = $1";
-const CLAIM = "SELECT receipt, payload FROM webhook.claim_jobs('worker', $1)";
+const CLAIM = "SELECT receipt, raw FROM webhook.claim_raw_jobs('worker', $1)";
 const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
 
 async function work() {
@@ -11,7 +11,7 @@ async function work() {
     jobs = (await client.query(CLAIM, [process.env.BATCH])).rows;
     for (const job of jobs) {
       await client.query("BEGIN");
-      await client.query(UPDATE, [job.payload.id]);
+      await client.query(UPDATE, [JSON.parse(job.raw).id]);
       await client.query("SELECT webhook.complete_job($1)", [job.receipt]);
       await client.query("COMMIT");
     }
