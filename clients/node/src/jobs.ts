@@ -37,7 +37,8 @@ function parsed(raw: Uint8Array): unknown {
 
 /** Due jobs, in one statement that commits by itself. */
 export async function claim(driver: Driver, consumer: string, most: number, lease: number) {
-  const rows = await column(driver.pool, CLAIM, consumer, String(most), interval(lease));
+  const { pool, repeated = pool } = driver;
+  const rows = await column(repeated, CLAIM, consumer, String(most), interval(lease));
   const mayHaveMore = rows.pop() === "on";
   const jobs = rows.map((row): Job => {
     const [fields, payload, hex] = row.split("\n") as [string, string, string];

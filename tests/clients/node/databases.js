@@ -70,7 +70,7 @@ async function prisma() {
 
 const kinds = {
   pg,
-  pg_pipeline: () => pg({ pipeline: true, query_timeout: 30_000 }),
+  pg_pipeline: (options) => pg({ ...options, pipeline: true, query_timeout: 30_000 }),
   postgres: () => postgres("postgres", { transform: { column: { from: (name) => `x${name}` } } }),
   postgres3: () => postgres("postgres3"),
   pglite,
@@ -80,4 +80,4 @@ const kinds = {
   prisma,
 };
 
-export const open = (kind) => kinds[kind]();
+export const open = (kind, options) => kinds[kind](options);

@@ -131,6 +131,22 @@ for (const [name, [work, error]] of Object.entries(mistakes)) {
 if (kind === "pg" || kind === "pg_pipeline") {
   test("a client cannot be released", () => assertFails((_, c) => c.release(), /must not/));
 
+  // As a pooler does, when it lends another of its connections.
+  test("claims go on when their prepared statement is lost", async () => {
+    const { db: pool, close } = await open(kind, { max: 1 });
+    const worker = new Ledger(pool, { logger: { warn: log, error: log } });
+    worker.on("stripe", "paid", { consumer: "credit" }, () => {});
+    const prepared = async () => (await pool.query("TABLE pg_prepared_statements")).rowCount;
+    try {
+      assert.deepEqual([await worker.drain(), await prepared()], [0, 1]);
+      await pool.query("DEALLOCATE ALL");
+      await deliver(ledger, "stripe", { id: "evt_1", type: "paid" });
+      assert.deepEqual([await worker.drain(), await prepared(), logged], [1, 0, []]);
+    } finally {
+      await close();
+    }
+  });
+
   // Nested comments get these past the client's own reading of the text.
   test("the server refuses a COMMIT that the client misses", () =>
     assertFails((_, c) => raw(c, "/* /* */ */ COMMIT"), /must not commit/));

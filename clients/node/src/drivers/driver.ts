@@ -25,6 +25,8 @@ export interface Frame {
 export interface Driver<Connection extends object = object> {
   /** Runs each statement by itself, on any connection. */
   readonly pool: Session;
+  /** The same for a statement that is sent over and over, where the driver can make that cheaper. */
+  readonly repeated?: Pick<Session, "query">;
   /** How many connections there are, where that is known. */
   readonly size?: number | undefined;
   /** Commits if `body` resolves, and otherwise rolls back. */
@@ -57,7 +59,7 @@ export async function inTurn(session: Session, statements: Statement[]): Promise
  * that no parser, serializer or renaming of columns that an application has set can change them.
  */
 export async function column(
-  session: Session,
+  session: Pick<Session, "query">,
   text: string,
   ...values: unknown[]
 ): Promise<string[]> {

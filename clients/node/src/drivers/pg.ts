@@ -1,4 +1,6 @@
 // node-postgres.
+import { createHash } from "node:crypto";
+import { sqlstate } from "../errors.js";
 import { type Guard, type Method, overlay } from "../guard.js";
 import {
   type Driver,
@@ -10,7 +12,10 @@ import {
 } from "./driver.js";
 
 export interface Queryable {
-  query(text: string, values?: unknown[]): Promise<{ rows: Row[]; rowCount: number | null }>;
+  query(
+    text: string | { name: string; text: string },
+    values?: unknown[],
+  ): Promise<{ rows: Row[]; rowCount: number | null }>;
   on(event: string, listener: Method): unknown;
   off(event: string, listener: Method): unknown;
 }
@@ -45,6 +50,27 @@ export function pgSession(client: Queryable): Session {
   };
 }
 
+/** Prepares its statements, until it meets a pooler that does not keep track of them. */
+function preparing(pool: Pool): Pick<Session, "query"> {
+  let mayPrepare = true;
+  return {
+    async query(text, values) {
+      if (mayPrepare) {
+        // Behind such a pooler the name may find another program's statement, which must be the same one.
+        const name = `webhook_ledger_${createHash("sha256").update(text).digest("base64url")}`;
+        try {
+          return (await pool.query({ name, text }, values)).rows;
+        } catch (error) {
+          // The name is unknown or taken, so nothing has run.
+          if (!["26000", "42P05"].includes(sqlstate(error) ?? "")) throw error;
+          mayPrepare = false;
+        }
+      }
+      return (await pool.query(text, values)).rows;
+    },
+  };
+}
+
 /** Runs statements in one round trip. After one that fails, the server skips the rest. */
 function together(client: PoolClient, statements: Statement[]): Promise<unknown> {
   if (!client.connection) return inTurn(pgSession(client), statements);
@@ -72,6 +98,7 @@ export function pgDriver(pool: Pool): Driver<PoolClient> {
   pool.on("error", ignore);
   return {
     pool: pgSession(pool),
+    repeated: preparing(pool),
     size: pool.options.max,
     session: pgSession,
 
