@@ -12,8 +12,10 @@ BEGIN
 END
 $$;
 
+-- Volatile, so that it takes a snapshot of its own. A claim in the same statement can hand out an event
+-- that committed after that statement began.
 CREATE OR REPLACE FUNCTION webhook._kept_headers(source text, event_id text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     kept jsonb;
@@ -25,7 +27,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhook.event_headers(source text, event_id text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhook._check_rights();
     RETURN webhook._kept_headers(source, event_id);

@@ -32,7 +32,7 @@ BEGIN
 END
 $$;
 
--- Whether a JSON parser finds in this body the values that _job_payload would. It is then no form, and has
+-- Whether _job_payload would do nothing to this body but decode and parse it. It is then no form, and has
 -- no escape that may need replacing, as those of NUL and of half a surrogate pair do.
 CREATE OR REPLACE FUNCTION webhook._needs_only_parsing(raw bytea) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

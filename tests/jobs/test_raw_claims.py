@@ -36,12 +36,18 @@ def body_of(job):
         return None
 
 
-def test_a_job_comes_with_its_headers_and_without_its_payload(db):
+@pytest.fixture
+def shop(db):
+    """Gives a way to deliver an event with a header that is kept."""
     db.sql("""SELECT webhook.alter_source('stripe', '{"keep_headers": ["X-Shop"]}')""")
     subscribe(db)
     raw = event("evt")
     headers = json.dumps({"Stripe-Signature": signature(raw), "X-Shop": "north"})
-    db.sql("SELECT webhook.receive('stripe', %s, %s)", raw, headers)
+    return lambda: db.sql("SELECT webhook.receive('stripe', %s, %s)", raw, headers)
+
+
+def test_a_job_comes_with_its_headers_and_without_its_payload(db, shop):
+    shop()
     db.sql("BEGIN")
     [usual] = claim(db)
     db.sql("ROLLBACK")
@@ -49,6 +55,24 @@ def test_a_job_comes_with_its_headers_and_without_its_payload(db):
     differences = {"receipt": job.receipt, "payload": None, "headers": {"x-shop": "north"}}
     assert job._asdict() == usual._asdict() | differences
     assert complete(db, job)
+
+
+@pytest.mark.one_server
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT headers FROM webhook.claim_raw_jobs('c')",
+        "SELECT webhook.event_headers(source, event_id) FROM webhook.claim_jobs('c')",
+    ],
+)
+def test_an_event_that_commits_during_a_claim_has_its_headers(db, shop, query):
+    worker = db.another()
+    with db.transaction():
+        shop()
+        db.sql("LOCK webhook._jobs")
+        claiming = worker.blocked(lambda: worker.column(query))
+    # On a slow machine the first claim has given up by now.
+    assert (claiming.result() or worker.column(query)) == [{"x-shop": "north"}]
 
 
 def test_parsing_gives_what_the_payload_would_have(db):
