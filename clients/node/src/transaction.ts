@@ -95,10 +95,11 @@ export async function transact<C, T>(
   let theirs: { error: unknown } | undefined;
   const last: Statement[] = [[`CLOSE ${SEAL}`]];
   let committing = false;
+  const frame: Frame = { first: OPEN_SEAL, last, onCommit: () => (committing = true) };
   try {
-    return await driver.transaction({ first: OPEN_SEAL, last }, async (connection) => {
+    return await driver.transaction(frame, async (connection) => {
       const session = driver.session(connection);
-      const result = await body({
+      return await body({
         session,
         async run(work) {
           const tx = handle(session, guard, (await driver.guarded(connection, guard)) as C);
@@ -108,8 +109,6 @@ export async function transact<C, T>(
         },
         finish: (call, ...values) => last.push([`SELECT ${call}::text`, ...values]),
       });
-      committing = true;
-      return result;
     });
   } catch (error) {
     // postgres.js reports a lost connection while the handler is still running.
@@ -124,7 +123,7 @@ export async function transact<C, T>(
         "25P02",
       );
     }
-    if (committing && sqlstate(error) === "34000") {
+    if (sqlstate(error) === "34000") {
       throw new LedgerError("a handler must not commit or roll back its transaction");
     }
     if (committing && !wasRefused(error)) {

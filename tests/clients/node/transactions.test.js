@@ -154,6 +154,14 @@ if (kind === "pg" || kind === "pg_pipeline") {
     assertFails((_, c) => raw(c, "/* /* */ */ ROLLBACK"), /must not commit/));
 }
 
+if (!kind.includes("pglite")) {
+  test("a connection that is lost before COMMIT fails the job, and leaves no doubt", () =>
+    assertFails(async (tx) => {
+      const [row] = await tx.query("SELECT pg_backend_pid()");
+      await values(`SELECT pg_terminate_backend(${Object.values(row)[0]}, 10000)`);
+    }, /./));
+}
+
 if (kind.startsWith("postgres")) {
   test("fragments need no await", async () => {
     await run(async ({ connection: sql }) => {

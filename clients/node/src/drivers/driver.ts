@@ -20,6 +20,8 @@ export interface Frame {
   first: string;
   /** These precede COMMIT, and none runs after one that fails. The body may add to them. */
   last?: Statement[];
+  /** Called as COMMIT is sent. From then on, an error may leave the outcome unknown. */
+  onCommit?(): void;
 }
 
 export interface Driver<Connection extends object = object> {
@@ -46,12 +48,13 @@ export async function framed<T>(
 ): Promise<T> {
   await session.execute(frame.first, []);
   const result = await body();
-  await inTurn(session, frame.last ?? []);
+  await leadUpToCommit(session, frame);
   return result;
 }
 
-export async function inTurn(session: Session, statements: Statement[]): Promise<void> {
-  for (const [text, ...values] of statements) await session.execute(text, values);
+export async function leadUpToCommit(session: Session, frame: Frame): Promise<void> {
+  for (const [text, ...values] of frame.last ?? []) await session.execute(text, values);
+  frame.onCommit?.();
 }
 
 /**

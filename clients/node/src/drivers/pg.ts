@@ -5,7 +5,7 @@ import { type Guard, type Method, overlay } from "../guard.js";
 import {
   type Driver,
   type Frame,
-  inTurn,
+  leadUpToCommit,
   type Row,
   type Session,
   type Statement,
@@ -71,10 +71,15 @@ function preparing(pool: Pool): Pick<Session, "query"> {
   };
 }
 
-/** Runs statements in one round trip. After one that fails, the server skips the rest. */
-function together(client: PoolClient, statements: Statement[]): Promise<unknown> {
-  if (!client.connection) return inTurn(pgSession(client), statements);
+/** Sends the last statements and COMMIT in one round trip. After one that fails, the server skips the rest. */
+async function commit(client: PoolClient, frame: Frame): Promise<unknown> {
+  if (!client.connection) {
+    await leadUpToCommit(pgSession(client), frame);
+    return client.query("COMMIT");
+  }
+  const statements: Statement[] = [...(frame.last ?? []), ["COMMIT"]];
   const submit = (wire: Wire): void => {
+    frame.onCommit?.();
     wire.stream.cork?.();
     for (const [text, ...values] of statements) {
       wire.parse({ text });
@@ -102,14 +107,14 @@ export function pgDriver(pool: Pool): Driver<PoolClient> {
     size: pool.options.max,
     session: pgSession,
 
-    async transaction<T>({ first, last = [] }: Frame, body: (client: PoolClient) => Promise<T>) {
+    async transaction<T>(frame: Frame, body: (client: PoolClient) => Promise<T>) {
       const client = await pool.connect();
       client.on("error", ignore);
       let broken = false;
       try {
-        await client.query(`BEGIN; ${first}`);
+        await client.query(`BEGIN; ${frame.first}`);
         const result = await body(client);
-        await together(client, [...last, ["COMMIT"]]);
+        await commit(client, frame);
         return result;
       } catch (error) {
         broken = await client.query("ROLLBACK").then(
