@@ -4,7 +4,7 @@ import random
 from contextlib import suppress
 
 import pytest
-from psycopg.errors import DeadlockDetected
+from psycopg.errors import DeadlockDetected, SerializationFailure
 
 from support.database import raises
 from support.jobs import claim, complete, fail, ids, send, states, subscribe
@@ -75,7 +75,8 @@ def test_jobs_that_wait_for_each_other_all_finish_and_never_overlap(db, seed):
     def work(worker, _):
         while len(done) < len(order):
             jobs = []
-            with suppress(DeadlockDetected):  # Only Citus lets one through.
+            # After either of these the docs say to claim again. Only Citus gives the first.
+            with suppress(DeadlockDetected, SerializationFailure):
                 jobs = claim(worker)
             for job in jobs:
                 running.append(job)
