@@ -6,7 +6,7 @@ import random
 import pytest
 
 from editions import oddities
-from support.jobs import subscribe
+from support.jobs import record, subscribe
 
 pytestmark = pytest.mark.once
 
@@ -41,11 +41,7 @@ EDGES = {
 
 def differing(db, bodies):
     subscribe(db)
-    db.sql(
-        """SELECT webhook.recover_event('stripe', body, number::text)
-           FROM unnest(%s::bytea[]) WITH ORDINALITY AS bodies (body, number)""",
-        bodies,
-    )
+    record(db, bodies)
     jobs = [job for batch in iter(lambda: db.sql(COMPARE), []) for job in batch]
     assert len(jobs) == len(bodies)
     return [job.raw for job in jobs if not job.is_same]

@@ -7,20 +7,12 @@ import pytest
 
 from support.database import raises
 from support.deliveries import event, signature
-from support.jobs import claim, complete, subscribe
+from support.jobs import claim, complete, record, subscribe
 
 PIECES = [
     *rb"a \n \\ \" u0000 \u0000 \u0041 \u00e9 \ud800 \uDC00 \ud83d\ude00 \uD7FF =".split(),
     *["é".encode(), b"\xff", b"\xed\xa0\x80", b"\xf0\x9f", b"\t"],
 ]
-
-
-def record(db, bodies):
-    db.sql(
-        """SELECT webhook.recover_event('stripe', body, number::text)
-           FROM unnest(%s::bytea[]) WITH ORDINALITY AS bodies (body, number)""",
-        bodies,
-    )
 
 
 def claim_raw(db):

@@ -30,6 +30,14 @@ def load(db, count, objects, source="stripe"):
     )
 
 
+def record(db, bodies):
+    db.sql(
+        """SELECT webhook.recover_event('stripe', body, number::text)
+           FROM unnest(%s::bytea[]) WITH ORDINALITY AS bodies (body, number)""",
+        bodies,
+    )
+
+
 def claim(db, max_jobs=100, lease="1 hour", consumer="c"):
     return db.sql("SELECT * FROM webhook.claim_jobs(%s, %s, %s)", consumer, max_jobs, lease)
 
